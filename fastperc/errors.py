@@ -1,0 +1,41 @@
+"""The errors that fastperc raises on purpose. Each says what was found, where, and what to do."""
+
+from importlib.util import find_spec
+
+
+class FastpercError(Exception):
+    """The base of them all."""
+
+
+class DataError(FastpercError, ValueError):
+    """The rows or labels cannot be used as they are."""
+
+
+class SettingsError(FastpercError, ValueError):
+    """A setting is out of range, or does not go with another."""
+
+
+class ModelError(FastpercError, ValueError):
+    """A model file is damaged, foreign or too new, or the model cannot do what was asked."""
+
+
+class MissingExtraError(FastpercError, ImportError):
+    """A feature needs a library that is not installed."""
+
+
+def require(module: str, extra: str, feature: str) -> None:
+    if find_spec(module) is None:
+        raise MissingExtraError(
+            f"{feature} needs the '{extra}' extra. In fastperc's folder, run: pip install \".[{extra}]\""
+        )
+
+
+def quoted(text: object, most: int = 40) -> str:
+    """A user's value as it should stand in a message: short, in quotes, control codes escaped."""
+    text = str(text)
+    return repr(text if len(text) <= most else text[:most] + "...")
+
+
+def listed(values: list[str], most: int = 5) -> str:
+    more = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(quoted, values[:most])) + more

@@ -1,0 +1,109 @@
+"""L1 and L2 penalties, charged to a weight only when a row is about to read it.
+
+After each row, every weight is multiplied by `1 - l2` and then shrunk towards 0 by the cumulative
+L1 penalty of Tsuruoka, Tsujii and Ananiadou (2009). A run of rows that leave a feature alone has a
+closed form, so sparse rows cost in proportion to their non-zeros and give the dense result.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from fastperc.arrays import Array, Csr
+from fastperc.kernels.jit import helper, kernel
+from fastperc.kernels.rows import Gains, by_storage, cell, u64
+from fastperc.kernels.simd import widest_vectors
+
+
+class Penalty(NamedTuple):
+    l2: float
+    l1: Array  # per feature, in the weights' units
+    paid: Array  # per weight: the signed sum of what L1 has taken
+    settled: Array  # per feature: the clock up to which it was charged. Dense rows use only the first
+    series: Array  # [n]: the sum of (1 - l2)^k for k below n, and the sum of those sums up to n
+
+
+@helper
+def _charge_one(weight: float, paid: float, l1: float, l2: float, clock: int) -> tuple[float, float]:
+    """The weight's magnitude after the row at `clock`, and what L1 took from it."""
+    size = abs(weight) * (1.0 - l2)
+    taken = max(0.0, min(size, (clock + 1) * l1 + math.copysign(1.0, weight) * paid))
+    return size - taken, taken
+
+
+@helper
+def _charge_idle(size: float, l1: float, penalty: Penalty, count: int) -> tuple[float, float, float]:
+    """The magnitude after `count` idle rows, what L1 took, and the sum of the magnitudes on the way."""
+    series, l2 = penalty.series, penalty.l2
+    taken = area = 0.0
+    while count > 0 and size > 0:
+        hop = alive = min(count, len(series) - 1)
+        fall = l2 * size + l1
+        if fall * series[hop, 0] >= size:  # it reaches 0 on the way: find the last row before that
+            alive, dead = 0, hop
+            while dead - alive > 1:
+                middle = (alive + dead) >> 1
+                alive, dead = (middle, dead) if fall * series[middle, 0] < size else (alive, middle)
+        area += alive * size - fall * series[alive, 1]
+        size -= fall * series[alive, 0]
+        taken += alive * l1
+        if alive < hop:
+            taken, size = taken + (1.0 - l2) * size, 0.0
+        count -= hop
+    return size, taken, area
+
+
+@helper
+def _settle_feature(rows: Csr, j: int, penalty: Penalty, weights: Array, sums: Array, clock: int) -> None:
+    since, l1 = penalty.settled[j], penalty.l1[j]
+    if since == clock:
+        return
+    penalty.settled[j] = clock
+    for k in range(weights.shape[1]):
+        at = cell(rows, k, j)
+        if weight := weights[at]:
+            sign = math.copysign(1.0, weight)
+            first, taken = _charge_one(weight, penalty.paid[at] if l1 else 0.0, l1, penalty.l2, since)
+            size, idle_taken, area = _charge_idle(first, l1, penalty, clock - since - 1)
+            weights[at] = sign * size
+            if l1:
+                penalty.paid[at] -= sign * (taken + idle_taken)
+            if sums.size:
+                sums[at] += sign * (clock * size - first - area) - since * weight
+
+
+def _settle_dense(rows: Array, i: int, gains: Any, penalty: Penalty, weights: Array, sums: Array, clock: int) -> None:
+    widest_vectors()
+    since, paid, averaged = penalty.settled[0], penalty.paid, sums.size > 0
+    if since == clock:
+        return
+    penalty.settled[0] = clock
+    for k in range(len(weights)):
+        for j in range(rows.shape[1]):
+            weight = weights[k, j]
+            size, taken = _charge_one(weight, paid[k, j], penalty.l1[j], penalty.l2, since)
+            weights[k, j] = math.copysign(size, weight)
+            paid[k, j] -= math.copysign(taken, weight)
+            if averaged:
+                sums[k, j] += since * (math.copysign(size, weight) - weight)
+
+
+def _settle_sparse(
+    rows: Csr, i: int, gains: Gains | None, penalty: Penalty, weights: Array, sums: Array, clock: int
+) -> None:
+    if i < 0:
+        for j in range(rows.shape[1]):
+            _settle_feature(rows, u64(j), penalty, weights, sums, clock)
+        return
+    for p in range(rows.starts[i], rows.starts[i + 1]):
+        _settle_feature(rows, u64(rows.indices[p]), penalty, weights, sums, clock)
+    if gains is not None:
+        for j in gains.centred:
+            _settle_feature(rows, u64(j), penalty, weights, sums, clock)
+
+
+settle = by_storage(_settle_dense, _settle_sparse)  # the weights that row i reads; all of them for -1
+
+
+@kernel
+def settle_all(rows: Any, penalty: Penalty, weights: Array, sums: Array, clock: int) -> None:
+    settle(rows, -1, None, penalty, weights, sums, clock)
