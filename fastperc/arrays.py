@@ -107,8 +107,17 @@ def _narrowest(chunk: Array, first: int, missing: bool) -> np.dtype[Any]:
     return STORAGE[-1]
 
 
-def as_rows(matrix: Any, threads: int | None = None) -> Rows:
-    """A caller's array or SciPy matrix as checked rows. It is copied only where it has to be."""
+def as_rows(matrix: Any, threads: int | None = None, once: bool = False) -> Rows:
+    """A caller's array or SciPy matrix as checked rows. It is copied only where it has to be.
+
+    Values that are read just `once` do not repay narrowing. If they can be used as they are, it is
+    left to the caller to notice NaN and infinity in what comes of them.
+    """
+
+    def stored(values: Array) -> Array:
+        usable = once and values.dtype in STORAGE and values.flags.c_contiguous
+        return frozen(values) if usable else narrowed(values, threads=threads)
+
     sparse = hasattr(matrix, "tocsr")
     try:
         matrix = matrix if sparse else np.asarray(matrix)
@@ -122,13 +131,13 @@ def as_rows(matrix: Any, threads: int | None = None) -> Rows:
         raise DataError(f"X must have two dimensions, rows by features; its shape is {matrix.shape}.")
     limits.check(matrix.shape[1], limits.FEATURES, "features")
     if not sparse:
-        return narrowed(matrix, threads=threads)
+        return stored(matrix)
     matrix = matrix.tocsr()
     check_csr(matrix.data, matrix.indices, matrix.indptr, matrix.shape)
     if not matrix.has_canonical_format:
         matrix = matrix.astype(np.float64)  # a copy, in which duplicates add up without wrapping
         matrix.sum_duplicates()
-    return csr(narrowed(matrix.data, threads=threads), matrix.indices, matrix.indptr, matrix.shape[1])
+    return csr(stored(matrix.data), matrix.indices, matrix.indptr, matrix.shape[1])
 
 
 def check_csr(values: Array, indices: Array, starts: Array, shape: Sequence[int]) -> None:

@@ -132,6 +132,18 @@ class Settings:
 _DEFAULTS = {field.name: field.default for field in fields(Settings)}
 
 
+def resumed(earlier: Settings, given: Mapping[str, Any]) -> Settings:
+    """The settings of a model that is trained further. Those that define it must stay as they were."""
+    fresh = {name: _checked(name, value) for name, value in given.items() if value is not None}
+    for name, value in fresh.items():
+        if name not in PER_RUN and value != getattr(earlier, name):
+            raise SettingsError(
+                f"{flag(name)} is {getattr(earlier, name)} in the model, and cannot become {value} when it is resumed. "
+                "Drop the option, or train anew."
+            )
+    return Settings.of(**vars(earlier) | {"epochs": None} | fresh)
+
+
 def _checked(name: str, value: Any) -> Any:
     """The value in its plain Python form, so that settings compare and save alike from every door."""
     plain = _bytes(value) if name == "memory" and isinstance(value, str) else value

@@ -103,7 +103,7 @@ def _judge_separate(
             sharpen_one(screen, rows, i, state, k, y, rule.margin)
         lead = y * state.scores[k]
         if lead <= rule.margin:
-            weight = _weight(batch, i, y > 0 or contest.weigh_rest)
+            weight = row_weight(batch, i, y > 0 or contest.weigh_rest)
             step = weight * step_size(rule, rule.margin - lead, 1, rows, i, gains)
             _update(rows, i, clock, y * step, state, k, gains, screen)
             mistakes, updates, losses = mistakes + (lead <= 0), updates + 1, losses + rule.margin - lead
@@ -122,7 +122,7 @@ def _judge_joint(
     lead = state.scores[label] - state.scores[rival]
     if lead > rule.margin:
         return 0, 0, 0.0
-    step = _weight(batch, i, True) * step_size(rule, rule.margin - lead, 2, rows, i, gains)
+    step = row_weight(batch, i, True) * step_size(rule, rule.margin - lead, 2, rows, i, gains)
     for k, y in ((label, 1.0), (rival, -1.0)):
         _update(rows, i, clock, y * step, state, k, gains, screen)
     return int(lead <= 0), 1, rule.margin - lead
@@ -134,7 +134,7 @@ def _judge(contest: Any, *args: Any) -> Any:
 
 
 @helper
-def _weight(batch: Batch, i: int, by_class: bool) -> float:
+def row_weight(batch: Batch, i: int, by_class: bool) -> float:
     weight = batch.class_weights[batch.labels[i]] if by_class else 1.0
     return weight * batch.row_weights[i] if len(batch.row_weights) else weight
 

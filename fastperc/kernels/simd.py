@@ -8,8 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
+from llvmlite.binding import llvm_version_info
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
@@ -151,7 +153,10 @@ def dot_tile(height: int, classes: int, lanes: int) -> Any:
 
 
 def row_mixer(lanes: int) -> Any:
-    """Make `f(values, indices, start, stop, matrix, out)`: the sum of `values[p] * matrix[indices[p]]`."""
+    """Make `f(values, indices, start, stop, matrix, out)`: the sum of `values[p] * matrix[indices[p]]`.
+
+    Without indices, p itself is the index, and zeros are skipped.
+    """
 
     @intrinsic
     def mix(_: Any, values: Any, indices: Any, start: Any, stop: Any, matrix: Any, out: Any) -> Any:
@@ -163,8 +168,12 @@ def row_mixer(lanes: int) -> Any:
                 with cgutils.for_range_slice(builder, args[2], args[3], I64(1)) as (p, _):
                     value = builder.load(v.address(values, args[0], p))
                     value = context.cast(builder, value, values.dtype, types.float64)
-                    j = builder.zext(builder.load(v.address(indices, args[1], p)), I64)
-                    v.add_product(total, v.splat(value), v.load(v.address(matrix, args[4], j, k), v.dtype, mask))
+                    j, wanted = p, builder.fcmp_unordered("!=", value, value.type(0))
+                    if indices != types.none:
+                        j, wanted = builder.zext(builder.load(v.address(indices, args[1], p)), I64), cgutils.true_bit
+                    with builder.if_then(wanted):
+                        row = v.load(v.address(matrix, args[4], j, k), v.dtype, mask)
+                        v.add_product(total, v.splat(value), row)
                 v.store(builder.load(total), v.address(out, args[5], k), mask)
 
             v.sweep(v.size(matrix, args[4], 1), columns)
@@ -172,6 +181,37 @@ def row_mixer(lanes: int) -> Any:
         return types.void(values, indices, types.intp, types.intp, matrix, out), build
 
     return mix
+
+
+def has_byte_products() -> bool:
+    """Whether the CPU that Numba compiles for has AVX-512 VNNI, which `byte_products` needs."""
+    return "+avx512vnni" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+
+
+@intrinsic
+def byte_products(_: Any, rows: Any, four: Any, panel: Any, out: Any) -> Any:
+    """`out[n, r]`: the dot product of unsigned row `four[n]` with signed row r of 64 in `panel`.
+
+    `panel[g, r]` holds bytes 4g to 4g + 3 of row r, so one instruction multiplies and adds 64 pairs.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        v, wide = Lanes(context, builder, types.int32, 16), Lanes(context, builder, types.float64, 16)
+        sums = [[v.accumulator() for _ in range(4)] for _ in range(4)]
+        factor = ir.VectorType(ir.IntType(8), 64) if llvm_version_info >= (22,) else v.type
+        with cgutils.for_range(builder, v.size(panel, args[2], 0)) as loop:
+            signed = [v.load(v.address(panel, args[2], loop.index, I64(16 * c)), v.dtype) for c in range(4)]
+            for n, row_sums in enumerate(sums):
+                at = v.address(rows, args[0], builder.extract_value(args[1], n), builder.mul(loop.index, I64(4)))
+                unsigned = v.splat(builder.load(builder.bitcast(at, I32.as_pointer()), align=1))
+                for total, other in zip(row_sums, signed, strict=True):
+                    factors = builder.bitcast(unsigned, factor), builder.bitcast(other, factor)
+                    builder.store(v.call("llvm.x86.avx512.vpdpbusd.512", v.type, builder.load(total), *factors), total)
+        for n, row_sums in enumerate(sums):
+            for c, total in enumerate(row_sums):
+                wide.store(wide.convert(builder.load(total), v.dtype), wide.address(out, args[3], I64(n), I64(16 * c)))
+
+    return types.void(rows, four, panel, out), build
 
 
 @intrinsic

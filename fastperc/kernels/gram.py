@@ -1,0 +1,267 @@
+"""The kernel perceptron's loops.
+
+The model is a list of corrections: a row, a class that gains it, and a class that loses it. Rows
+to be scored are packed side by side in a panel, and corrections are applied to the whole panel in
+the order in which they were made. Each score is thus the same sum, in the same order, as a
+row-by-row perceptron's, whatever the panels and threads.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+
+from fastperc.arrays import Array, Csr
+from fastperc.kernels.jit import by_type, helper, kernel
+from fastperc.kernels.loops import Batch, row_weight
+from fastperc.kernels.rows import Gains, by_storage, entry, fetch, span, squared_norm, u64
+from fastperc.kernels.rules import best_rival
+from fastperc.kernels.simd import byte_products, row_mixer, widest_vectors
+
+PANEL = 64
+_mix = row_mixer(PANEL)
+_TAYLOR = np.array([1 / math.factorial(n) for n in range(12, -1, -1)])
+
+
+class Rbf(NamedTuple):
+    gamma: float
+
+
+class Poly(NamedTuple):
+    gamma: float
+    constant: float
+    degree: int
+
+
+class Measured(NamedTuple):
+    rows: Any
+    norms: Array  # squared, after scaling
+    totals: Array  # of each row's raw values
+
+
+class Corrections(NamedTuple):
+    rows: Array
+    classes: Array  # the one that gains, and the one that loses
+    steps: Array
+
+
+class Panel(NamedTuple):
+    values: Array  # float64 `[feature, row]`, scaled and otherwise zero; or int32, as `byte_products` reads it
+    norms: Array
+    offsets: Array  # each row's product with the centre
+    scores: Array  # `[class, row]`
+    products: Array  # scratch, for four corrections and one more line
+
+
+@kernel
+def measure(measured: Measured, gains: Gains | None) -> None:
+    rows = measured.rows
+    for i in range(rows.shape[0]):
+        measured.norms[i] = squared_norm(rows, i, gains)
+        start, stop = span(rows, i)
+        total = 0.0
+        for p in range(start, stop):
+            total += entry(rows, i, p)[1]
+        measured.totals[i] = total
+
+
+def _place_floats(panel: Panel, r: int, rows: Any, i: int, gains: Gains | None, keep: float) -> None:
+    start, stop = span(rows, i)
+    if gains is not None:
+        for j in gains.centred:
+            panel.values[j, r] = -keep * gains.gain[j] * gains.centre[j]
+    for p in range(start, stop):
+        j, x = entry(rows, i, p)
+        if gains is None:
+            panel.values[j, r] = keep * x
+        else:
+            panel.values[j, r] = keep * gains.gain[j] * (x - gains.centre[j])
+    if gains is not None:
+        panel.offsets[r] = 0.0
+        for j in gains.centred:
+            panel.offsets[r] += panel.values[j, r] * gains.centre[j]
+
+
+def _place_bytes(panel: Panel, r: int, rows: Array, i: int, gains: None, keep: float) -> None:
+    if keep:
+        groups = rows[i].view(np.int32)
+        for g in range(len(groups)):
+            panel.values[g, r] = groups[g] ^ -0x7F7F7F80  # takes 128 from each byte
+
+
+def _dense_mix(rows: Array, i: int, matrix: Array, out: Array) -> None:
+    _mix(rows[i], None, 0, rows.shape[1], matrix, out)
+
+
+def _sparse_mix(rows: Csr, i: int, matrix: Array, out: Array) -> None:
+    _mix(rows.values, rows.indices, rows.starts[i], rows.starts[i + 1], matrix, out)
+
+
+_mix_row = by_storage(_dense_mix, _sparse_mix)
+
+
+def _multiply_floats(panel: Panel, support: Measured, four: Any, count: int) -> None:
+    widest_vectors()
+    for n in range(count):
+        _mix_row(support.rows, four[n], panel.values, panel.products[n])
+        for r in range(len(panel.norms)):
+            panel.products[n, r] -= panel.offsets[r]
+
+
+def _multiply_bytes(panel: Panel, support: Measured, four: Any, count: int) -> None:
+    widest_vectors()
+    byte_products(support.rows, four, panel.values, panel.products)
+    for n in range(count):
+        shift = 128 * support.totals[four[n]]
+        for r in range(PANEL):
+            panel.products[n, r] += shift
+
+
+def _by_panel(floats: Any, whole: Any) -> Any:
+    return by_type(lambda panel, *args: floats if panel[0].dtype == types.float64 else whole)
+
+
+_place = _by_panel(_place_floats, _place_bytes)  # row i into place r; with `keep` 0, out of it again
+_multiply = _by_panel(_multiply_floats, _multiply_bytes)  # up to four support rows with the panel
+
+
+@helper
+def _exp(x: float) -> float:
+    """For x up to 0, to the last digit or so. Unlike the C library's, it vectorises and is the same everywhere."""
+    shifted = max(x, -700.0) * 1.4426950408889634 + 6755399441055744.0  # 1.5 * 2^52: rounds to a whole number
+    n = shifted - 6755399441055744.0
+    rest = max(x, -700.0) - n * 0.6931471803691238 - n * 1.9082149292705877e-10
+    total = 0.0
+    for term in range(len(_TAYLOR)):
+        total = total * rest + _TAYLOR[term]
+    power = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
+    return total * power if x > -700.0 else 0.0
+
+
+def _rbf(shape: Rbf, panel: Panel, n: int, norm: float) -> None:
+    widest_vectors()
+    for r in range(len(panel.norms)):
+        distance = max(0.0, norm + panel.norms[r] - 2 * panel.products[u64(n), r])
+        panel.products[4, r] = _exp(-shape.gamma * distance)
+
+
+def _poly(shape: Poly, panel: Panel, n: int, norm: float) -> None:
+    widest_vectors()
+    for r in range(len(panel.norms)):
+        panel.products[4, r] = 1.0
+    for _ in range(shape.degree):
+        for r in range(len(panel.norms)):
+            panel.products[4, r] *= shape.gamma * panel.products[u64(n), r] + shape.constant
+
+
+@by_type
+def _similarities(shape: Any, *args: Any) -> Any:
+    """From line n of the products into their last line."""
+    return {Rbf: _rbf, Poly: _poly}[shape.instance_class]
+
+
+@helper
+def _apply(panel: Panel, shape: Any, support: Measured, made: Corrections, start: int, stop: int) -> None:
+    widest_vectors()
+    rows, last = made.rows, stop - 1
+    for e in range(start, stop, 4):
+        for coming in range(e + 4, min(e + 8, stop)):
+            fetch(support.rows, rows[coming])
+        four = (rows[e], rows[min(e + 1, last)], rows[min(e + 2, last)], rows[min(e + 3, last)])
+        _multiply(panel, support, four, min(4, stop - e))
+        for n in range(min(4, stop - e)):
+            _similarities(shape, panel, n, support.norms[four[n]])
+            for side in range(2):
+                k, step = u64(made.classes[e + n, side]), made.steps[e + n] * (1 - 2 * side)
+                for r in range(len(panel.norms)):
+                    panel.scores[k, r] += step * panel.products[4, r]
+
+
+@helper
+def _pack(panel: Panel, rows: Any, picks: Array, gains: Gains | None, scores: Array, places: Array) -> None:
+    for r in range(len(picks)):
+        _place(panel, r, rows, picks[r], gains, 1.0)
+        panel.norms[r] = squared_norm(rows, picks[r], gains)
+        for k in range(scores.shape[1]):
+            panel.scores[k, r] = scores[places[r], k]
+
+
+@helper
+def _unpack(panel: Panel, rows: Any, picks: Array, gains: Gains | None, scores: Array, places: Array) -> None:
+    for r in range(len(picks)):
+        _place(panel, r, rows, picks[r], gains, 0.0)
+        for k in range(scores.shape[1]):
+            scores[places[r], k] = panel.scores[k, r]
+
+
+@kernel
+def catch_up(
+    rows: Any,
+    picks: Array,
+    gains: Gains | None,
+    panel: Panel,
+    shape: Any,
+    support: Measured,
+    made: Corrections,
+    seen: Array,
+    stop: int,
+    scores: Array,
+    places: Array,
+) -> None:
+    """Add to `scores[places]` the corrections that the picked rows have not `seen`, up to `stop`."""
+    size = len(panel.norms)
+    for first in range(0, len(picks), size):
+        if seen[first] < stop:
+            some, where = picks[first : first + size], places[first : first + size]
+            _pack(panel, rows, some, gains, scores, where)
+            _apply(panel, shape, support, made, seen[first], stop)
+            _unpack(panel, rows, some, gains, scores, where)
+
+
+@kernel
+def correct(
+    data: Measured,
+    picks: Array,
+    gains: Gains | None,
+    panel: Panel,
+    shape: Any,
+    batch: Batch,
+    margin: float,
+    made: Corrections,
+    visits: Array,
+    start: int,
+    scores: Array,
+    seen: Array,
+    is_support: Array,
+    room: int,
+) -> tuple[int, int, int, int, float]:
+    """Learn from rows that have seen the corrections before `start`, adding at most `room` support rows.
+
+    `visits` gets the position in `picks` of each new correction, and `seen` what each row has now seen.
+    Returns the rows done, the number of corrections in all, the room left, the mistakes and the loss.
+    """
+    size, count, mistakes, loss = len(panel.norms), start, 0, 0.0
+    for first in range(0, len(picks), size):
+        some = picks[first : first + size]
+        _pack(panel, data.rows, some, gains, scores, some)
+        _apply(panel, shape, data, made, start, count)
+        for r in range(len(some)):
+            i, label = some[r], np.intp(batch.labels[some[r]])
+            rival = best_rival(panel.scores[:, r], label)
+            lead, step = panel.scores[label, r] - panel.scores[rival, r], row_weight(batch, i, True)
+            if lead > margin or step == 0:
+                continue
+            if not is_support[i]:
+                if not room:
+                    _unpack(panel, data.rows, some, gains, scores, some)
+                    return first + r, count, room, mistakes, loss
+                is_support[i], room = True, room - 1
+            made.rows[count], made.steps[count], visits[count - start] = i, step, first + r
+            made.classes[count, 0], made.classes[count, 1] = label, rival
+            _apply(panel, shape, data, made, count, count + 1)
+            count, mistakes, loss = count + 1, mistakes + (lead <= 0), loss + margin - lead
+        _unpack(panel, data.rows, some, gains, scores, some)
+        for r in range(len(some)):
+            seen[first + r] = count
+    return len(picks), count, room, mistakes, loss

@@ -1,0 +1,97 @@
+"""A linear model: what training keeps, and the scores that follow from it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fastperc.arrays import Array, Csr, Rows, aligned_zeros, frozen, row_size
+from fastperc.kernels.loops import score
+from fastperc.scaling import Scaling
+
+
+@dataclass(frozen=True)
+class Plane:
+    """Scores are `unit * (weights @ x + intercept)`. Whole weights on whole rows thus give exact signs."""
+
+    weights: Array
+    intercept: Array
+    unit: float = 1.0
+
+    @property
+    def outputs(self) -> int:
+        return len(self.weights)
+
+    def cost(self, rows: Rows) -> int:
+        return row_size(rows) * self.outputs
+
+    @cached_property
+    def _by_feature(self) -> Array:
+        return frozen(self.weights.T)
+
+    @cached_property
+    def _by_class(self) -> Array:
+        return frozen(self.weights)
+
+    def scores(self, rows: Rows, picks: Array) -> Array:
+        out = np.empty((len(picks), self.outputs))
+        weights = self._by_feature if isinstance(rows, Csr) else self._by_class
+        score(rows, picks, weights, frozen(self.intercept), self.unit, out)
+        return out
+
+
+@dataclass(frozen=True)
+class LinearState:
+    """Weights are `[class, feature]`, apply to raw features, and count in multiples of `unit`."""
+
+    scaling: Scaling
+    unit: float
+    weights: Array
+    bias: Array
+    clock: int = 0  # rows learned from
+    sums: Array | None = None  # for averaging; see `kernels.loops.State`
+    bias_sums: Array | None = None
+    paid: Array | None = None  # for L1; see `kernels.penalty.Penalty`
+
+    @property
+    def outputs(self) -> int:
+        return len(self.weights)
+
+    @cached_property
+    def plane(self) -> Plane:
+        weights, bias = self.weights, self.bias
+        if weights.flags.c_contiguous:
+            out = aligned_zeros(*weights.shape)
+        else:  # it was learned from sparse rows, and will likely score them
+            out = np.empty_like(weights)
+        if self.sums is not None and self.bias_sums is not None and self.clock:
+            np.subtract(weights, np.divide(self.sums, self.clock, out=out), out=out)
+            bias = bias - self.bias_sums / self.clock
+        else:
+            out[:] = weights
+        return Plane(out, bias - self._at_centre(out), self.unit)
+
+    def _at_centre(self, weights: Array) -> Array | float:
+        gains = self.scaling.gains
+        if gains is None:
+            return 0.0
+        return np.ascontiguousarray(weights[:, gains.centred] * gains.centre[gains.centred]).sum(axis=1)
+
+    def cost(self, rows: Rows) -> int:
+        return self.plane.cost(rows)
+
+    def scores(self, rows: Rows, picks: Array) -> Array:
+        return self.plane.scores(rows, picks)
+
+    def starting_from(self, coef: Array, intercept: Array) -> "LinearState":
+        weights = coef / self.unit
+        return replace(self, weights=weights, bias=intercept / self.unit + self._at_centre(weights))
+
+    def with_classes(self, places: Array, count: int) -> "LinearState":
+        def grown(old: Array) -> Array:
+            new = np.zeros((count, *old.shape[1:]))
+            new[places] = old if len(old) > 1 else np.concatenate([-old, old])
+            return new
+
+        names = ("weights", "bias", "sums", "bias_sums", "paid")
+        return replace(self, **{name: grown(old) for name in names if (old := getattr(self, name)) is not None})  # type: ignore[arg-type]

@@ -1,0 +1,76 @@
+"""The Python door: from rows in any form to a `Run` or a `Model`."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from fastperc.arrays import Array
+from fastperc.data.dataset import Dataset
+from fastperc.data.loading import Given, load_like, load_training, tell
+from fastperc.errors import SettingsError
+from fastperc.model import Model
+from fastperc.run import Run
+from fastperc.settings import Settings, resumed
+
+
+class Trainer:
+    """`Trainer(epochs=30, ...).fit(X, y)`. The keywords are the CLI's options; see docs/python.md."""
+
+    def __init__(self, **settings: Any) -> None:
+        self.settings = Settings.of(**settings)
+        self._given = {name: value for name, value in settings.items() if value is not None}
+        self.model: Model | None = None  # what `partial_fit` has learned so far
+
+    def fit(self, X: Any, y: Any = None, **options: Any) -> Model:
+        """Train for all epochs. It takes the same arguments as `start`."""
+        return self.start(X, y, **options).finish()
+
+    def partial_fit(self, X: Any, y: Any = None, **options: Any) -> Model:
+        """One more epoch, on these rows, after those of earlier calls."""
+        self.model = Trainer(**self._given | {"epochs": 1}).fit(X, y, **{"resume": self.model} | options)
+        return self.model
+
+    def start(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        test: Any = None,
+        validation: Any = None,
+        sample_weight: Any = None,
+        resume: Model | str | os.PathLike[str] | None = None,
+        classes: Sequence[Any] = (),
+        initial: tuple[Array, Array] | None = None,
+        client: Any = None,
+    ) -> Run:
+        """Read the rows and return a run to step through.
+
+        `X` is an array, a SciPy sparse matrix, a frame, a Dask collection, a path or a `Source`. With a
+        frame or a file, `y` and `sample_weight` may name columns. `test` and `validation` are `(X, y)`,
+        or a frame or file with its labels in it. `classes` adds classes that these rows lack, `initial`
+        is a `(coef, intercept)` to start from, and `client` is a Dask client to train on.
+        """
+        earlier = Model.load(resume) if isinstance(resume, str | os.PathLike) else resume
+        settings = resumed(earlier.settings, self._given) if earlier else self.settings
+        given, schema = Given(X, y, sample_weight), earlier.schema if earlier else None
+        if initial is not None and (earlier or settings.kernel):
+            raise SettingsError("Initial weights go with neither resume nor a kernel.")
+        if client is not None or hasattr(X, "dask"):
+            from fastperc.shards import load_shards
+
+            data: Any = load_shards(client, given, settings, schema, validation is not None)
+        else:
+            data = load_training(given, settings, schema, classes)
+        others = [None if rows is None else _other_rows(data, given, rows, settings) for rows in (test, validation)]
+        return Run(settings, tell(data), *others, earlier, initial)
+
+    def __repr__(self) -> str:
+        return f"Trainer({', '.join(f'{name}={value!r}' for name, value in self._given.items())})"
+
+
+def _other_rows(data: Any, training: Given, rows: Any, settings: Settings) -> Dataset:
+    source = training.source()
+    if source is not None and isinstance(rows, str | os.PathLike):
+        rows = source.alike(rows)
+    given = Given(*rows) if isinstance(rows, tuple) else Given(rows)
+    return tell(load_like(data.schema, given, True, settings.memory and settings.memory // 4, threads=settings.threads))
