@@ -97,7 +97,9 @@ def _narrowest(chunk: Array, first: int, missing: bool) -> np.dtype[Any]:
     if (holes and not missing) or max(-low, high) > limits.MAGNITUDE:
         found = "NaN" if low != low else "infinity" if np.isinf([low, high]).any() else f"{max(-low, high):g}"
         raise DataError(f"The features hold {found}. Values must be finite and within {limits.MAGNITUDE:g}.")
-    for dtype, (least, most) in list(zip(STORAGE, [(0, 255), (-32768, 32767), (-3e38, 3e38)], strict=False))[first:]:
+    for dtype, (least, most) in list(zip(STORAGE, [(0, 255), (-32768, 32767), (-3e38, 3e38)], strict=False))[
+        first:
+    ]:
         if (holes and dtype.kind != "f") or low < least or high > most:
             continue
         if chunk.dtype == dtype or (chunk.dtype.kind in "iu" and dtype.kind != "f"):

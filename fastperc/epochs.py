@@ -70,7 +70,9 @@ def class_weights(data: Any, settings: Settings) -> Array:
         known = type(labels)(labels.names, labels.kind)  # of a binarised task, the classes are -1 and 1
         for (name, weight), k in zip(given.items(), known.numbers(list(given)), strict=True):
             if k == UNSEEN:
-                raise SettingsError(f"--class-weight names {quoted(name)}, but the classes are {listed(labels.names, 10)}.")
+                raise SettingsError(
+                    f"--class-weight names {quoted(name)}, but the classes are {listed(labels.names, 10)}."
+                )
             weights[k] = weight
     elif given:
         counts = data.class_counts()
@@ -80,4 +82,6 @@ def class_weights(data: Any, settings: Settings) -> Array:
 
 def require_finite(*arrays: Array | None) -> None:
     if not all(array is None or np.isfinite(array).all() for array in arrays):
-        raise DataError("The numbers overflowed. Scale the features (--scale auto), or lower --lr or the weights.")
+        raise DataError(
+            "The numbers overflowed. Scale the features (--scale auto), or lower --lr or the weights."
+        )

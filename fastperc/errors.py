@@ -1,6 +1,9 @@
 """The errors that fastperc raises on purpose. Each says what was found, where, and what to do."""
 
+import re
 from importlib.util import find_spec
+
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class FastpercError(Exception):
@@ -28,6 +31,11 @@ def require(module: str, extra: str, feature: str) -> None:
         raise MissingExtraError(
             f"{feature} needs the '{extra}' extra. In fastperc's folder, run: pip install \".[{extra}]\""
         )
+
+
+def plain(text: str) -> str:
+    """The text with control codes, and marks that reorder a line, spelled out."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def quoted(text: object, most: int = 40) -> str:

@@ -14,15 +14,17 @@ from fastperc.errors import FastpercError
 _DRAFT = ".fastperc-draft-"
 
 
-@contextmanager
-def draft_folder(parent: Path) -> Iterator[Path]:
-    """A private folder for unfinished work, removed on exit or else by the next writer in `parent`.
-
-    Its owner holds a lock on it, which the system drops when the owner dies, however it dies.
-    """
+def sweep(parent: Path) -> None:
+    """Remove the drafts of writers that have died. A live one holds a lock, which the system drops at its death."""
     for old in parent.glob(_DRAFT + "*"):
         with suppress(OSError), _locked(old):
             shutil.rmtree(old)
+
+
+@contextmanager
+def draft_folder(parent: Path) -> Iterator[Path]:
+    """A private folder for unfinished work, removed on exit or else by the next writer in `parent`."""
+    sweep(parent)
     while True:
         folder = parent / (_DRAFT + os.urandom(8).hex())
         folder.mkdir(mode=0o700)
@@ -52,19 +54,22 @@ def _locked(folder: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path`, and its permissions, only once it is whole."""
-    if _is_device(path):
-        with open(path, "wb") as file:
-            yield file
-        return
-    target = Path(os.path.realpath(path))
-    with draft_folder(target.parent) as folder:
-        with open(folder / "file", "wb") as file:
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, folder / "file")
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(folder / "file", target)
+    try:
+        if _is_device(path):
+            with open(path, "wb") as file:
+                yield file
+            return
+        target = Path(os.path.realpath(path))
+        with draft_folder(target.parent) as folder:
+            with open(folder / "file", "wb") as file:
+                with suppress(FileNotFoundError):
+                    shutil.copymode(target, folder / "file")
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(folder / "file", target)
+    except OSError as error:
+        raise OSError(error.errno, f"Cannot write {path}: {error.strerror or error}") from None
 
 
 def _is_device(path: str | os.PathLike[str]) -> bool:

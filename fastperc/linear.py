@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fastperc.arrays import Array, Csr, Rows, aligned_zeros, frozen, row_size
+from fastperc.errors import DataError
 from fastperc.kernels.loops import score
 from fastperc.scaling import Scaling
 
@@ -83,8 +84,14 @@ class LinearState:
     def scores(self, rows: Rows, picks: Array) -> Array:
         return self.plane.scores(rows, picks)
 
-    def starting_from(self, coef: Array, intercept: Array) -> "LinearState":
-        weights = coef / self.unit
+    def starting_from(self, coef: Array | None, intercept: Array | None) -> "LinearState":
+        try:
+            weights = np.reshape(self.weights if coef is None else coef, self.weights.shape) / self.unit
+            intercept = np.reshape(self.bias if intercept is None else intercept, self.outputs)
+        except ValueError:
+            raise DataError(
+                f"The initial weights must have shape {self.weights.shape}, with an intercept per row."
+            ) from None
         return replace(self, weights=weights, bias=intercept / self.unit + self._at_centre(weights))
 
     def with_classes(self, places: Array, count: int) -> "LinearState":
@@ -94,4 +101,6 @@ class LinearState:
             return new
 
         names = ("weights", "bias", "sums", "bias_sums", "paid")
-        return replace(self, **{name: grown(old) for name in names if (old := getattr(self, name)) is not None})  # type: ignore[arg-type]
+        return replace(
+            self, **{name: grown(old) for name in names if (old := getattr(self, name)) is not None}
+        )  # type: ignore[arg-type]

@@ -30,11 +30,15 @@ _AHEAD_BYTES = 6000  # how far the prefetch runs ahead
 def blank_state(scaling: Scaling, settings: Settings, classes: int, width: int) -> LinearState:
     outputs = classes if classes > 2 else 1
     rate = settings.lr if settings.rule == "perceptron" else 1.0  # for PA, lr bounds the step instead
-    return LinearState(scaling, rate / scaling.peak**2, np.broadcast_to(0.0, (outputs, width)), np.zeros(outputs))
+    return LinearState(
+        scaling, rate / scaling.peak**2, np.broadcast_to(0.0, (outputs, width)), np.zeros(outputs)
+    )
 
 
 class LinearLearner:
-    def __init__(self, data: Dataset, settings: Settings, start: LinearState, class_weights: Array, shard: int = 0) -> None:
+    def __init__(
+        self, data: Dataset, settings: Settings, start: LinearState, class_weights: Array, shard: int = 0
+    ) -> None:
         self.data, self.settings, self.start, self.shard = data, settings, start, shard
         self.class_weights, self.clock = class_weights, start.clock
         self.row_bytes = max(1, data.nbytes // data.total)
@@ -44,13 +48,17 @@ class LinearLearner:
         # Classes that learn apart are shared among the threads. A share never is a single class, whose
         # sparse dot product is summed in another order.
         shares = max(1, min(self.threads, start.outputs // 2)) if settings.multiclass == "ovr" else 1
-        self.parts = [_Part(self, slice(some[0], some[-1] + 1)) for some in np.array_split(range(start.outputs), shares)]
+        self.parts = [
+            _Part(self, slice(some[0], some[-1] + 1)) for some in np.array_split(range(start.outputs), shares)
+        ]
         if settings.shuffle:
             shuffle(np.arange(0), 0, 0, 0)  # load or compile it before anything is timed
 
     def epochs(self, numbers: Iterable[int], stop: Event) -> Iterator[Tally]:
         data, settings = self.data, self.settings
-        plans: Iterator[Iterable[tuple[Block, Array]]] = (visits(data, settings, n, self.shard) for n in numbers)
+        plans: Iterator[Iterable[tuple[Block, Array]]] = (
+            visits(data, settings, n, self.shard) for n in numbers
+        )
         if data.resident and settings.shuffle and self.threads > 1:
             plans = ahead(list(plan) for plan in plans)
         began = time.perf_counter()
@@ -103,16 +111,30 @@ class _Part:
     """Some of the classes, or all of them, as the kernel's arguments."""
 
     def __init__(self, learner: LinearLearner, classes: slice) -> None:
-        self.data, self.settings, self.start = data, settings, start = learner.data, learner.settings, learner.start
+        self.data, self.settings, self.start = data, settings, start = (
+            learner.data,
+            learner.settings,
+            learner.start,
+        )
         self.classes, self.count, self.clock = classes, int(classes.stop - classes.start), start.clock
-        self.class_weights, self.row_bytes, self.gains = learner.class_weights, learner.row_bytes, start.scaling.gains
-        self.stride = max(1, _STRIDE // ((learner.row_size + 20) * self.count * (8 if settings.penalty else 1)))
-        self.contest: Any = loops.Separate(1, True) if start.outputs == 1 else loops.Separate(int(classes.start), False)
+        self.class_weights, self.row_bytes, self.gains = (
+            learner.class_weights,
+            learner.row_bytes,
+            start.scaling.gains,
+        )
+        self.stride = max(
+            1, _STRIDE // ((learner.row_size + 20) * self.count * (8 if settings.penalty else 1))
+        )
+        self.contest: Any = (
+            loops.Separate(1, True) if start.outputs == 1 else loops.Separate(int(classes.start), False)
+        )
         if start.outputs > 1 and settings.multiclass == "joint":
             self.contest = loops.Joint(self.count)
         self.rule = _rule(settings, start.unit)
         self.penalty = self._penalty() if any(settings.l1_l2) else None
-        self.narrow = not data.sparse and not self.penalty and learner.work * settings.epochs >= WORTH_NARROWING
+        self.narrow = (
+            not data.sparse and not self.penalty and learner.work * settings.epochs >= WORTH_NARROWING
+        )
         self.state = loops.State(
             self._laid_out(start.weights, np.int16 if self._fits_short() else np.float64),
             self._laid_out(start.sums) if settings.average else np.zeros((0, 0)),
@@ -170,7 +192,11 @@ class _Part:
         if data.dtype.kind != "f":
             if self.count == 1:
                 return None
-            peak = 255.0 if data.dtype == np.uint8 else float(all_extents(data, self.settings.threads).peaks.max())
+            peak = (
+                255.0
+                if data.dtype == np.uint8
+                else float(all_extents(data, self.settings.threads).peaks.max())
+            )
             rows, unit, error = block.rows, np.ones(width), error_bound(width, peak, False)
         elif data.resident and self.settings.epochs >= 5 and 2 * data.nbytes <= data.memory // 2:
             rows, unit = data.shared("sketch", lambda: _sketch(data, block, self.settings.threads))
@@ -185,8 +211,21 @@ class _Part:
         if screen is not None:
             screen = screen if self.data.resident else screen._replace(rows=block.rows)  # type: ignore[arg-type]
             row_bytes = screen.rows.strides[0]
-        batch = loops.Batch(block.labels, block.weights, self.class_weights, min(24, 1 + _AHEAD_BYTES // row_bytes))
-        return loops.learn(block.rows, order, self.clock, batch, self.state, self.contest, self.rule, self.gains, self.penalty, screen)
+        batch = loops.Batch(
+            block.labels, block.weights, self.class_weights, min(24, 1 + _AHEAD_BYTES // row_bytes)
+        )
+        return loops.learn(
+            block.rows,
+            order,
+            self.clock,
+            batch,
+            self.state,
+            self.contest,
+            self.rule,
+            self.gains,
+            self.penalty,
+            screen,
+        )
 
     def learn(self, block: Block, order: Array, before: int, stop: Event) -> tuple[int, int, float, float]:
         """Returns the mistakes, the updates, the loss and the seconds spent compiling."""
@@ -232,7 +271,11 @@ def _rule(settings: Settings, unit: float) -> Any:
 def _sketch(data: Dataset, block: Block, threads: int | None) -> tuple[Array, Array]:
     """All rows as int16, and what 1 stands for in each column."""
     rows: Any = block.rows
-    found = all_extents(data, threads) if data.mask is None else extents_of(rows, frozen(np.arange(len(rows))), threads)
+    found = (
+        all_extents(data, threads)
+        if data.mask is None
+        else extents_of(rows, frozen(np.arange(len(rows))), threads)
+    )
     unit, out = np.maximum(found.peaks, 1e-200) / STEPS, np.empty(rows.shape, np.int16)
     parts = spans(len(rows), (1 << 22) // rows.shape[1])
     list(mapped(lambda part: sketch(rows[part], 1 / unit, out[part]), parts, threads_for(rows.size, threads)))

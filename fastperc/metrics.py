@@ -44,15 +44,24 @@ class Report:
 
     @property
     def f1(self) -> Array:
-        return 2 * np.diag(self.confusion) / np.maximum(self.confusion.sum(axis=0) + self.unseen + self.support, 1)
+        return (
+            2
+            * np.diag(self.confusion)
+            / np.maximum(self.confusion.sum(axis=0) + self.unseen + self.support, 1)
+        )
 
 
-def report(state: State, data: Dataset, threads: int | None) -> Report:
-    names = data.schema.labels.names
-    counts = np.zeros((len(names) + 1, len(names)), np.int64)  # an unseen label, -1, lands in the last row
+def report(state: State, data: Any, threads: int | None) -> Report:
+    counts = sum(data.each_part(_count_pairs, state, threads))
+    return Report(data.schema.labels.names, counts[:-1], counts[-1])
+
+
+def _count_pairs(data: Dataset, state: State, threads: int | None) -> Array:
+    classes = len(data.schema.labels.names)
+    counts = np.zeros((classes + 1, classes), np.int64)  # an unseen label, -1, lands in the last row
     for pairs in scored_data(state, data, lambda scores, labels: (labels, winners(scores)), threads):
         np.add.at(counts, pairs, 1)
-    return Report(names, counts[:-1], counts[-1])
+    return counts
 
 
 class HardRow(NamedTuple):
@@ -64,10 +73,14 @@ class HardRow(NamedTuple):
     margin: float  # its own score less the best other one
 
 
-def hardest(state: State, data: Dataset, count: int, threads: int | None) -> list[tuple[int, int, int, float]]:
+def hardest(
+    state: State, data: Dataset, count: int, threads: int | None
+) -> list[tuple[int, int, int, float]]:
     """The position, class, predicted class and lead of the rows with the least leads, least first."""
     worst, start = np.zeros((0, 4)), 0
-    for found in scored_data(state, data, lambda s, labels: np.column_stack([labels, winners(s), leads(s, labels)]), threads):
+    for found in scored_data(
+        state, data, lambda s, labels: np.column_stack([labels, winners(s), leads(s, labels)]), threads
+    ):
         numbered = np.column_stack([start + np.arange(len(found)), found])[found[:, 0] >= 0]
         worst, start = np.vstack([worst, numbered]), start + len(found)
         worst = worst[np.argsort(worst[:, 3], kind="stable")[:count]]

@@ -50,6 +50,23 @@ class Model(Record):
     def intercept(self) -> Array:
         return self._plane().intercept * self._plane().unit
 
+    @property
+    def scaled_coef(self) -> Array:
+        """The weights for the scaled features, which can be compared with one another."""
+        factors = self.state.scaling.factors(self.schema.width)
+        return np.divide(self.coef, factors, out=np.zeros(self._plane().weights.shape), where=factors > 0)
+
+    def strongest(self, count: int = 5) -> list[list[tuple[str, float]]]:
+        """For each row of `scaled_coef`, the names and weights of its largest non-zero entries."""
+        weights = self.scaled_coef
+        used = [np.flatnonzero(row) for row in weights]
+        tops = [
+            some[np.argsort(-np.abs(row[some]), kind="stable")[:count]]
+            for row, some in zip(weights, used, strict=True)
+        ]
+        names = iter(self.schema.feature_names(np.concatenate(tops)))
+        return [[(next(names), float(row[j])) for j in top] for row, top in zip(weights, tops, strict=True)]
+
     def _plane(self) -> Plane:
         if not isinstance(self.state, LinearState):
             raise ModelError("A kernel model has support rows, not weights.")
@@ -84,7 +101,9 @@ class Model(Record):
         found = []
         for row, label, predicted, lead in metrics.hardest(self.state, data, count, self.settings.threads):
             table, line = data.locate(row)
-            found.append(metrics.HardRow(row, table.name, line, *self.classes[[label, predicted]].tolist(), lead))
+            found.append(
+                metrics.HardRow(row, table.name, line, *self.classes[[label, predicted]].tolist(), lead)
+            )
         return found
 
     def _read(self, X: Any, y: Any, labelled: bool) -> Dataset:
@@ -94,7 +113,9 @@ class Model(Record):
     def _apply(self, X: Any, use: Callable[[Array], Array]) -> Array:
         threads = self.settings.threads
         if is_frame(X) or as_source(X):
-            return np.concatenate(list(scored_data(self.state, self._read(X, None, False), lambda s, _: use(s), threads)))
+            return np.concatenate(
+                list(scored_data(self.state, self._read(X, None, False), lambda s, _: use(s), threads))
+            )
         if self.schema.categories:
             raise DataError("This model reads text columns. Pass a data frame or a file, not an array.")
         return scored_matrix(self.state, X, self.schema.width, use, threads, not self.settings.kernel)

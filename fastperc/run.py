@@ -23,6 +23,7 @@ from fastperc.threads import ahead, cores
 
 _CALIBRATION_HOLDOUT = 0.1
 _CALIBRATION_SCORES = 1 << 21  # far more than its few parameters need
+_FIGURES = ("test_errors", "test_accuracy", "validation_accuracy", "train_accuracy")
 _PATIENCE = 5  # when only `tol` is given
 
 
@@ -43,6 +44,7 @@ class Run:
         self.settings, self.all_rows, self.test = settings, data, test
         self.data, self.validation = _split(settings, data, validation)
         self.history: list[Epoch] = list(earlier.history) if earlier else []
+        self._first = len(self.history)
         self.ending: str | None = None  # why it stopped early
         self._on_train = train_accuracy or (settings.keep_best and self.validation is None)
         self._kept: tuple[State, int] | None = None
@@ -64,7 +66,9 @@ class Run:
             from fastperc import support_learner
 
             return support_learner.blank_state(data, scaling, settings)
-        state = linear_learner.blank_state(scaling, settings, len(data.schema.labels.names), data.schema.width)
+        state = linear_learner.blank_state(
+            scaling, settings, len(data.schema.labels.names), data.schema.width
+        )
         return state.starting_from(*initial) if initial else state
 
     def _learner(self) -> Learner:
@@ -97,19 +101,37 @@ class Run:
         numbers = range(len(self.history) + 1, len(self.history) + 1 + settings.epochs)
         # Resuming on the same rows carries the count of stale epochs on.
         stale = _Staleness(settings, [epoch for epoch in self.history if epoch.rows == self.data.count])
-        measured = [data for data in (self.test, self.validation, self._on_train and self.data) if isinstance(data, Dataset)]
+        measured = [
+            data
+            for data in (self.test, self.validation, self._on_train and self.data)
+            if isinstance(data, Dataset)
+        ]
 
         def trained() -> Iterator[tuple[int, Tally, State | None]]:
             for number, tally in zip(numbers, learner.epochs(numbers, stop), strict=False):
-                yield number, tally, learner.snapshot() if watched or tally.ending or number == numbers[-1] else None
+                yield (
+                    number,
+                    tally,
+                    learner.snapshot() if watched or tally.ending or number == numbers[-1] else None,
+                )
 
         # While one epoch is measured, the next is learned. A kernel model keeps all threads busy with either.
-        overlap = bool(measured) and not self._outer_stop and (settings.threads or cores()) > 1 and self.data.nbytes > 1 << 20 and not settings.kernel
+        overlap = (
+            bool(measured)
+            and not self._outer_stop
+            and (settings.threads or cores()) > 1
+            and self.data.nbytes > 1 << 20
+            and not settings.kernel
+        )
         for data in measured[:1] if overlap and measured[0].resident else []:
-            self.state.scores(next(data.blocks()).rows, frozen(np.arange(0)))  # compile it before any epoch is timed
+            self.state.scores(
+                next(data.blocks()).rows, frozen(np.arange(0))
+            )  # compile it before any epoch is timed
         try:
             for number, tally, state in ahead(trained(), overlap):
-                epoch = self._measure(number, tally, state, 1 if overlap and not self._on_train else settings.threads)
+                epoch = self._measure(
+                    number, tally, state, 1 if overlap and not self._on_train else settings.threads
+                )
                 self._accept(epoch, state)
                 self.ending = tally.ending or stale.verdict(epoch)
                 yield epoch
@@ -120,22 +142,38 @@ class Run:
                 stop.set()
 
     def _errors(self, state: State, data: Any, threads: int | None = None) -> int:
-        return sum(data.each_part(count_errors, state, self.settings.classic, threads or self.settings.threads))
+        return sum(
+            data.each_part(count_errors, state, self.settings.classic, threads or self.settings.threads)
+        )
 
     def _accuracy(self, state: State, data: Any, threads: int | None = None) -> float:
         return (data.count - self._errors(state, data, threads)) / data.count
 
-    def _measure(self, number: int, tally: Tally, state: State | None, threads: int | None) -> Epoch:
-        rows, mistakes, updates, loss, seconds, support, _ = tally
+    def _figures(self, state: State, threads: int | None) -> dict[str, Any]:
         found: dict[str, Any] = {}
-        if state is not None and self.test:
+        if self.test:
             errors = self._errors(state, self.test, threads)
             found = {"test_errors": errors, "test_accuracy": (self.test.count - errors) / self.test.count}
-        if state is not None and self.validation:
+        if self.validation:
             found["validation_accuracy"] = self._accuracy(state, self.validation, threads)
-        if state is not None and self._on_train:
+        if self._on_train:
             found["train_accuracy"] = self._accuracy(state, self.data, threads)
-        return Epoch(number, rows, mistakes, updates, loss / max(rows, 1), seconds, rows / max(seconds, 1e-9), support, **found)
+        return found
+
+    def _measure(self, number: int, tally: Tally, state: State | None, threads: int | None) -> Epoch:
+        rows, mistakes, updates, loss, seconds, support, _ = tally
+        found = {} if state is None else self._figures(state, threads)
+        return Epoch(
+            number,
+            rows,
+            mistakes,
+            updates,
+            loss / max(rows, 1),
+            seconds,
+            rows / max(seconds, 1e-9),
+            support,
+            **found,
+        )
 
     def _accept(self, epoch: Epoch, state: State | None) -> None:
         kept, best = self._kept, self._best
@@ -155,6 +193,14 @@ class Run:
         calibration = self._calibration(state) if self.settings.calibrate else None
         return Model(self.data.schema, self.settings, state, epoch, list(self.history), latest, calibration)
 
+    def final_figures(self) -> dict[str, Any]:
+        """The accuracies of the epoch that is kept, on this run's rows."""
+        assert self._kept is not None
+        state, number = self._kept
+        if number > self._first:
+            return {name: getattr(self.history[number - 1], name) for name in _FIGURES}
+        return dict.fromkeys(_FIGURES) | self._figures(state, self.settings.threads)
+
     def _calibration(self, state: State) -> Calibration:
         assert self.validation is not None
         stride = 1 + self.validation.count * state.outputs // _CALIBRATION_SCORES
@@ -173,7 +219,9 @@ def _split(settings: Settings, data: Any, validation: Dataset | None) -> tuple[A
     fraction = settings.holdout or (_CALIBRATION_HOLDOUT if settings.calibrate else None)
     if fraction is None:
         if settings.patience and settings.tol is None:
-            raise SettingsError("--patience watches validation rows, never the test rows. Add --holdout 0.1 or --validation FILE.")
+            raise SettingsError(
+                "--patience watches validation rows, never the test rows. Add --holdout 0.1 or --validation FILE."
+            )
         return data, None
     mask = held_out(data.labels(), fraction, settings.seed)
     return data.where(~mask), data.where(mask)

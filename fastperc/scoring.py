@@ -16,7 +16,9 @@ _STRIDE = 1 << 26  # multiplications per kernel call
 _MOST_SCORES = 1 << 19  # per call
 
 
-def scored(scorer: Any, rows: Rows, picks: Array, use: Callable[[Array, Array], T], threads: int | None) -> Iterator[T]:
+def scored(
+    scorer: Any, rows: Rows, picks: Array, use: Callable[[Array, Array], T], threads: int | None
+) -> Iterator[T]:
     """`use(scores, picks)` for one stretch of the picked rows after another."""
 
     def one(part: slice) -> T:
@@ -32,19 +34,27 @@ def scored(scorer: Any, rows: Rows, picks: Array, use: Callable[[Array, Array], 
     return mapped(one, spans(len(picks), size + -size % 64) or [slice(0)], threads)
 
 
-def scored_matrix(scorer: Any, X: Any, width: int, use: Callable[[Array], Array], threads: int | None, once: bool = True) -> Array:
+def scored_matrix(
+    scorer: Any, X: Any, width: int, use: Callable[[Array], Array], threads: int | None, once: bool = True
+) -> Array:
     """`use(scores)` for a caller's array or sparse matrix."""
     rows = as_rows(X, threads, once)
     if rows.shape[1] != width:
         raise DataError(f"X has {rows.shape[1]:,} features, but the model has {width:,}.")
-    parts = list(scored(scorer, rows, frozen(np.arange(rows.shape[0])), lambda scores, _: use(scores), threads))
+    parts = list(
+        scored(scorer, rows, frozen(np.arange(rows.shape[0])), lambda scores, _: use(scores), threads)
+    )
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def scored_data(scorer: Any, data: Dataset, use: Callable[[Array, Array], T], threads: int | None) -> Iterator[T]:
+def scored_data(
+    scorer: Any, data: Dataset, use: Callable[[Array, Array], T], threads: int | None
+) -> Iterator[T]:
     """`use(scores, labels)` over a data set, in order. The labels are empty if it has none."""
     for rows, labels, _, picks in data.blocks():
-        yield from scored(scorer, rows, picks, lambda s, some, y=labels: use(s, y[some] if len(y) else y), threads)  # type: ignore[misc]
+        yield from scored(
+            scorer, rows, picks, lambda s, some, y=labels: use(s, y[some] if len(y) else y), threads
+        )  # type: ignore[misc]
 
 
 def winners(scores: Array) -> Array:

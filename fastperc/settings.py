@@ -18,7 +18,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
 }
 CLASSIC = {"shuffle": False, "average": False, "scale": "common", "lr": 0.0001}
 # Settings that may change when training is resumed. The others define the model.
-PER_RUN = ("epochs", "patience", "tol", "budget", "threads", "memory")
+PER_RUN = ("epochs", "class_weight", "patience", "tol", "budget", "threads", "memory")
 
 _TINY = 1e-30
 _RANGES: dict[str, tuple[type, float, float, str]] = {
@@ -81,9 +81,7 @@ class Settings:
     @classmethod
     def of(cls, **given: Any) -> "Settings":
         """Check the given settings and fill in the rest. `None` stands for "not given"."""
-        for name in given.keys() - _DEFAULTS.keys():
-            raise SettingsError(f"There is no setting {name!r}. The settings are: {', '.join(_DEFAULTS)}.")
-        given = {name: _checked(name, value) for name, value in given.items() if value is not None}
+        given = checked(given)
         implied: dict[str, Any] = dict(CLASSIC) if given.get("classic") else {}
         if given.get("rule", "perceptron") != "perceptron":
             implied["margin"] = 1.0
@@ -132,16 +130,25 @@ class Settings:
 _DEFAULTS = {field.name: field.default for field in fields(Settings)}
 
 
+def checked(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that were given, each checked on its own."""
+    for name in given.keys() - _DEFAULTS.keys():
+        raise SettingsError(f"There is no setting {name!r}. The settings are: {', '.join(_DEFAULTS)}.")
+    return {name: _checked(name, value) for name, value in given.items() if value is not None}
+
+
+def conflicts(earlier: Settings, given: Mapping[str, Any]) -> list[str]:
+    """Which of the given settings would make a resumed model another one."""
+    return [name for name, value in given.items() if name not in PER_RUN and value != getattr(earlier, name)]
+
+
 def resumed(earlier: Settings, given: Mapping[str, Any]) -> Settings:
-    """The settings of a model that is trained further. Those that define it must stay as they were."""
-    fresh = {name: _checked(name, value) for name, value in given.items() if value is not None}
-    for name, value in fresh.items():
-        if name not in PER_RUN and value != getattr(earlier, name):
-            raise SettingsError(
-                f"{flag(name)} is {getattr(earlier, name)} in the model, and cannot become {value} when it is resumed. "
-                "Drop the option, or train anew."
-            )
-    return Settings.of(**vars(earlier) | {"epochs": None} | fresh)
+    for name in conflicts(earlier, given):
+        raise SettingsError(
+            f"{flag(name)} is {getattr(earlier, name)} in the model, and cannot become {given[name]} when it is "
+            "resumed. Drop the option, or train anew."
+        )
+    return Settings.of(**vars(earlier) | {"epochs": None, **given})
 
 
 def _checked(name: str, value: Any) -> Any:
@@ -180,7 +187,9 @@ def _class_weights(value: Any) -> str | dict[str, float] | None:
     if isinstance(value, str) and value == "balanced":
         return value
     try:
-        pairs = [part.rsplit("=", 1) for part in value.split(",")] if isinstance(value, str) else value.items()
+        pairs = (
+            [part.rsplit("=", 1) for part in value.split(",")] if isinstance(value, str) else value.items()
+        )
         weights = {str(label).strip(): float(weight) for label, weight in pairs}
     except (AttributeError, TypeError, ValueError):
         return None

@@ -26,7 +26,9 @@ def new_panel(rows: Rows, support: Rows, scaling: Scaling, classes: int) -> gram
         values = aligned_zeros(width // 4, size, np.int32)
     else:
         values = aligned_zeros(width, size)
-    return gram.Panel(values, np.zeros(size), np.zeros(size), aligned_zeros(classes, size), aligned_zeros(5, size))
+    return gram.Panel(
+        values, np.zeros(size), np.zeros(size), aligned_zeros(classes, size), aligned_zeros(5, size)
+    )
 
 
 def measured(rows: Rows, scaling: Scaling) -> gram.Measured:
@@ -63,7 +65,11 @@ class KernelState:
         square = self.scaling.peak**2
         if self.kernel == "linear":
             return gram.Poly(1.0, square, 1)
-        return gram.Rbf(self.gamma / square) if self.kernel == "rbf" else gram.Poly(self.gamma / square, 1.0, self.degree)
+        return (
+            gram.Rbf(self.gamma / square)
+            if self.kernel == "rbf"
+            else gram.Poly(self.gamma / square, 1.0, self.degree)
+        )
 
     @property
     def unit(self) -> float:
@@ -76,23 +82,54 @@ class KernelState:
     @cached_property
     def merged(self) -> gram.Corrections:
         """Like corrections as one, each weighted by the share of training for which it stood."""
-        steps = self.steps * (self.clock - self.clocks) / self.clock if self.average and self.clock else self.steps
+        steps = (
+            self.steps * (self.clock - self.clocks) / self.clock
+            if self.average and self.clock
+            else self.steps
+        )
         keys = (self.rows * self.class_count + self.classes[:, 0]) * self.class_count + self.classes[:, 1]
         _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-        return gram.Corrections(self.rows[first], self.classes[first], np.bincount(group, steps).astype(np.float64))
+        return gram.Corrections(
+            self.rows[first], self.classes[first], np.bincount(group, steps).astype(np.float64)
+        )
+
+    @property
+    def support_classes(self) -> Array:
+        return self.classes[np.unique(self.rows, return_index=True)[1], 0]
+
+    @property
+    def support_counts(self) -> Array:
+        return np.bincount(self.support_classes, minlength=self.class_count)
 
     def cost(self, rows: Rows) -> int:
         return (len(self.merged.rows) + 1) * (row_size(self.support) + 100) // 16
 
     def summed(self, made: gram.Corrections, rows: Rows, picks: Array) -> Array:
         """What these corrections, with the support rows, add up to for each picked row and class."""
-        out, panel = np.zeros((len(picks), self.class_count)), new_panel(rows, self.support, self.scaling, self.class_count)
+        out, panel = (
+            np.zeros((len(picks), self.class_count)),
+            new_panel(rows, self.support, self.scaling, self.class_count),
+        )
         seen, places = np.zeros(len(picks), np.int64), frozen(np.arange(len(picks)))
-        gram.catch_up(rows, picks, self.scaling.gains, panel, self.shape, self.measured, made, seen, len(made.rows), out, places)
+        gram.catch_up(
+            rows,
+            picks,
+            self.scaling.gains,
+            panel,
+            self.shape,
+            self.measured,
+            made,
+            seen,
+            len(made.rows),
+            out,
+            places,
+        )
         return out
 
     def scores(self, rows: Rows, picks: Array) -> Array:
         return self.summed(self.merged, rows, picks)[:, -self.outputs :] * self.unit
 
     def with_classes(self, places: Array, count: int) -> "KernelState":
-        return replace(self, class_count=count, classes=places[self.classes].astype(np.int64), converged=False)
+        return replace(
+            self, class_count=count, classes=places[self.classes].astype(np.int64), converged=False
+        )

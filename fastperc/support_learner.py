@@ -31,7 +31,9 @@ def default_gamma(data: Dataset, scaling: Scaling, settings: Settings) -> float:
     columns = all_moments(data, all_extents(data, settings.threads))
     squares = columns.overall_variance
     if settings.kernel == "poly":
-        squares = squares + (columns.share * columns.mean - (0 if scaling.centre is None else scaling.centre)) ** 2
+        squares = (
+            squares + (columns.share * columns.mean - (0 if scaling.centre is None else scaling.centre)) ** 2
+        )
     spread = float((squares * scaling.factors(len(squares)) ** 2).sum())
     return (1.0 if settings.kernel == "poly" else 1.5) / spread if spread > 0 else 1.0
 
@@ -43,7 +45,18 @@ def blank_state(data: Dataset, scaling: Scaling, settings: Settings) -> KernelSt
     support = take(next(data.blocks()).rows, none)
     classes = len(data.schema.labels.names)
     return KernelState(
-        scaling, settings.kernel, gamma, settings.degree, settings.average, classes, support, none, none, none.reshape(0, 2), np.zeros(0), none
+        scaling,
+        settings.kernel,
+        gamma,
+        settings.degree,
+        settings.average,
+        classes,
+        support,
+        none,
+        none,
+        none.reshape(0, 2),
+        np.zeros(0),
+        none,
     )
 
 
@@ -52,15 +65,21 @@ class KernelLearner:
 
     def __init__(self, data: Dataset, settings: Settings, start: KernelState, class_weights: Array) -> None:
         if not data.resident or data.total * (start.class_count + 4) * 8 > data.memory // 2:
-            raise DataError("--kernel needs all rows and their scores in memory. Raise --memory, or train on a sample.")
+            raise DataError(
+                "--kernel needs all rows and their scores in memory. Raise --memory, or train on a sample."
+            )
         self.data, self.settings, self.start = data, settings, start
         self.clock, self.converged = start.clock, start.converged
         self.block = block = next(data.blocks())
         self.measured = measured(block.rows, start.scaling)
         self.batch = loops.Batch(block.labels, block.weights, class_weights, 0)
-        self.margin = settings.margin / start.unit * (2 if start.outputs == 1 else 1)  # two scores, equal and opposite
+        self.margin = (
+            settings.margin / start.unit * (2 if start.outputs == 1 else 1)
+        )  # two scores, equal and opposite
         self.threads = threads_for(data.count * (row_size(block.rows) + 100) * 16, settings.threads)
-        self.panels = [new_panel(block.rows, block.rows, start.scaling, start.class_count) for _ in range(self.threads)]
+        self.panels = [
+            new_panel(block.rows, block.rows, start.scaling, start.class_count) for _ in range(self.threads)
+        ]
         self.made = gram.Corrections(np.zeros(0, np.int64), np.zeros((0, 2), np.int64), np.zeros(0))
         self.clocks, self.count = np.zeros(0, np.int64), 0
         self.slots = _slots_of_known_rows(start, block.rows)
@@ -74,7 +93,17 @@ class KernelLearner:
     def _call_catch_up(self, panel: gram.Panel, picks: Array, seen: Array) -> None:
         start = self.start
         gram.catch_up(
-            self.block.rows, picks, start.scaling.gains, panel, start.shape, self.measured, self.made, seen, self.count, self.scores, picks
+            self.block.rows,
+            picks,
+            start.scaling.gains,
+            panel,
+            start.shape,
+            self.measured,
+            self.made,
+            seen,
+            self.count,
+            self.scores,
+            picks,
         )
 
     def _pieces(self, count: int, corrections: int, most: int) -> list[slice]:
@@ -83,7 +112,9 @@ class KernelLearner:
         return spans(count, size * max(1, min(panels, most)))
 
     def _catch_up(self, order: Array, seen: Array, stop: Event) -> None:
-        pieces = self._pieces(len(order), self.count - int(seen[0]), max(1, ROUND_PANELS // (2 * self.threads)))
+        pieces = self._pieces(
+            len(order), self.count - int(seen[0]), max(1, ROUND_PANELS // (2 * self.threads))
+        )
         waiting = iter(pieces)
 
         def work(panel: gram.Panel) -> None:
@@ -152,7 +183,15 @@ class KernelLearner:
                     self.clock = first
             self.converged = clean
             loss *= self.start.unit / (2 if self.start.outputs == 1 else 1)
-            yield Tally(rows, mistakes, self.count - before, loss, time.perf_counter() - began, self.support_count, ending)
+            yield Tally(
+                rows,
+                mistakes,
+                self.count - before,
+                loss,
+                time.perf_counter() - began,
+                self.support_count,
+                ending,
+            )
             if ending:
                 return
 

@@ -1,24 +1,27 @@
 """The Python door: from rows in any form to a `Run` or a `Model`."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastperc.arrays import Array
 from fastperc.data.dataset import Dataset
 from fastperc.data.loading import Given, load_like, load_training, tell
 from fastperc.errors import SettingsError
-from fastperc.model import Model
-from fastperc.run import Run
-from fastperc.settings import Settings, resumed
+from fastperc.settings import Settings, checked, resumed
+
+if TYPE_CHECKING:  # these bring Numba, which the CLI imports on another thread while the rows are read
+    from fastperc.model import Model
+    from fastperc.run import Run
 
 
 class Trainer:
     """`Trainer(epochs=30, ...).fit(X, y)`. The keywords are the CLI's options; see docs/python.md."""
 
     def __init__(self, **settings: Any) -> None:
-        self.settings = Settings.of(**settings)
-        self._given = {name: value for name, value in settings.items() if value is not None}
+        self._given = checked(settings)  # how they go together is checked later: a resumed model adds its own
         self.model: Model | None = None  # what `partial_fit` has learned so far
 
     def fit(self, X: Any, y: Any = None, **options: Any) -> Model:
@@ -41,6 +44,7 @@ class Trainer:
         resume: Model | str | os.PathLike[str] | None = None,
         classes: Sequence[Any] = (),
         initial: tuple[Array, Array] | None = None,
+        train_accuracy: bool = False,
         client: Any = None,
     ) -> Run:
         """Read the rows and return a run to step through.
@@ -48,21 +52,31 @@ class Trainer:
         `X` is an array, a SciPy sparse matrix, a frame, a Dask collection, a path or a `Source`. With a
         frame or a file, `y` and `sample_weight` may name columns. `test` and `validation` are `(X, y)`,
         or a frame or file with its labels in it. `classes` adds classes that these rows lack, `initial`
-        is a `(coef, intercept)` to start from, and `client` is a Dask client to train on.
+        is a `(coef, intercept)` to start from, `train_accuracy` measures that too after each epoch, and
+        `client` is a Dask client to train on.
         """
-        earlier = Model.load(resume) if isinstance(resume, str | os.PathLike) else resume
-        settings = resumed(earlier.settings, self._given) if earlier else self.settings
+        if isinstance(resume, str | os.PathLike):
+            from fastperc.model import Model
+
+            resume = Model.load(resume)
+        earlier = resume
+        settings = resumed(earlier.settings, self._given) if earlier else Settings.of(**self._given)
         given, schema = Given(X, y, sample_weight), earlier.schema if earlier else None
         if initial is not None and (earlier or settings.kernel):
             raise SettingsError("Initial weights go with neither resume nor a kernel.")
         if client is not None or hasattr(X, "dask"):
             from fastperc.shards import load_shards
 
-            data: Any = load_shards(client, given, settings, schema, validation is not None)
+            data: Any = load_shards(client, given, settings, schema, classes, validation is not None)
         else:
             data = load_training(given, settings, schema, classes)
-        others = [None if rows is None else _other_rows(data, given, rows, settings) for rows in (test, validation)]
-        return Run(settings, tell(data), *others, earlier, initial)
+        tell(data)
+        others = [
+            None if rows is None else _other_rows(data, given, rows, settings) for rows in (test, validation)
+        ]
+        from fastperc.run import Run
+
+        return Run(settings, data, others[0], others[1], earlier, initial, train_accuracy)
 
     def __repr__(self) -> str:
         return f"Trainer({', '.join(f'{name}={value!r}' for name, value in self._given.items())})"
@@ -73,4 +87,8 @@ def _other_rows(data: Any, training: Given, rows: Any, settings: Settings) -> Da
     if source is not None and isinstance(rows, str | os.PathLike):
         rows = source.alike(rows)
     given = Given(*rows) if isinstance(rows, tuple) else Given(rows)
-    return tell(load_like(data.schema, given, True, settings.memory and settings.memory // 4, threads=settings.threads))
+    return tell(
+        load_like(
+            data.schema, given, True, settings.memory and settings.memory // 4, threads=settings.threads
+        )
+    )

@@ -7,7 +7,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
@@ -17,11 +17,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
-from fastperc.arrays import check_csr, frozen
+from fastperc.arrays import frozen
 from fastperc.data.columns import Columns, Request
 from fastperc.data.source import PathLike, Source
 from fastperc.data.table import Facts, Table
-from fastperc.files import draft_folder
+from fastperc.files import draft_folder, sweep
 
 FOLDER = ".fastperc_cache"
 _ENTRY = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}")
@@ -72,7 +72,9 @@ class Entry:
                 return None
             facts = Facts(**record["facts"])
             facts.columns = record["facts"]["columns"] and Columns(**record["facts"]["columns"])
-            return Table(name, facts, {file.stem: frozen(np.load(file, mmap_mode="r")) for file in files}, "hit")
+            return Table(
+                name, facts, {file.stem: frozen(np.load(file, mmap_mode="r")) for file in files}, "hit"
+            )
         except (OSError, ValueError, KeyError, TypeError):
             return None
 
@@ -83,7 +85,9 @@ class Entry:
             folder.mkdir(parents=True, exist_ok=True)
             if folder.name == FOLDER:
                 (folder / ".gitignore").write_text("*\n")
-        older = sorted((e for e in entries(folder) if e.path.name.startswith(self.prefix)), key=lambda e: -e.written)
+        older = sorted(
+            (e for e in entries(folder) if e.path.name.startswith(self.prefix)), key=lambda e: -e.written
+        )
         for n, entry in enumerate(older, 1):
             if entry.content != self.content or entry.path == self.path or n >= _WAYS_KEPT:
                 remove(entry.path)
@@ -121,9 +125,37 @@ def entries(folder: Path) -> Iterator[Listed]:
         if _ENTRY.fullmatch(path.name) and path.is_dir():
             try:
                 record, size = _record(path), sum(file.stat().st_size for file in path.iterdir())
-                yield Listed(path, record["source"], record["content"], record["facts"]["rows"], size, path.stat().st_mtime)
+                yield Listed(
+                    path,
+                    record["source"],
+                    record["content"],
+                    record["facts"]["rows"],
+                    size,
+                    path.stat().st_mtime,
+                )
             except (OSError, ValueError, KeyError, TypeError):
                 yield Listed(path)
+
+
+def search(places: Iterable[Path], chosen: PathLike | None) -> list[Listed]:
+    """The entries of these files, and of the files in or just under these folders. Dead drafts are swept."""
+    found = {}
+    for place in places:
+        near = (
+            [place.parent]
+            if place.is_file()
+            else [place, *(f.parent for up in ("*/", "*/*/") for f in place.glob(up + FOLDER))]
+        )
+        for folder in {folder_for(beside, chosen) for beside in near} | (
+            {place} if place.name == FOLDER else set()
+        ):
+            sweep(folder)
+            found |= {
+                e.path.resolve(): e
+                for e in entries(folder)
+                if not place.is_file() or e.source == os.path.realpath(place)
+            }
+    return sorted(found.values(), key=lambda entry: entry.source)
 
 
 def remove(entry: Path) -> None:

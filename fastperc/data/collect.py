@@ -89,7 +89,9 @@ def collect(name: str, opened: Opened, store: Store) -> Table:
             if batch.label is not None:
                 _add_labels(batch.label, batch.lines, facts, labels, store)
             if texts:
-                store.append("codes", np.column_stack([v.add(c) for v, c in zip(texts, batch.texts, strict=True)]))
+                store.append(
+                    "codes", np.column_stack([v.add(c) for v, c in zip(texts, batch.texts, strict=True)])
+                )
             if batch.weights is not None:
                 store.append("weights", batch.weights)
             if batch.rival is not None:

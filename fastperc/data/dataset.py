@@ -1,6 +1,5 @@
 """Encoded rows, in blocks that fit a memory budget: one block if they all fit, else a stream of them."""
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
 from threading import RLock
 from typing import Any, NamedTuple
@@ -14,7 +13,9 @@ from fastperc.data.schema import Schema
 from fastperc.data.table import Table
 from fastperc.threads import ahead, spans
 
-_BYTES_PER_ROW = 48  # beside its features: its label, its weight, and its place in this epoch's order and the next
+_BYTES_PER_ROW = (
+    48  # beside its features: its label, its weight, and its place in this epoch's order and the next
+)
 _RUNS_PER_BLOCK = 128  # enough that each block of a file sorted by class is a fair sample of it
 _ENCODED_BYTES = 4 << 20  # at a time, which bounds the temporary arrays
 _NOTHING = frozen(np.zeros(0))
@@ -54,15 +55,12 @@ class Dataset:
         self._shared: dict[str, Any] = {}
         self._lock = RLock()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_shared": {}, "_lock": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=RLock())
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dataset, (self.schema, self.tables, self.memory)  # for Dask, which only ever moves a whole one
 
     def where(self, mask: Array) -> "Dataset":
         """The rows of this data set where `mask`, which has a flag for each, is true. No row is copied."""
-        subset = copy.copy(self)
+        subset = object.__new__(Dataset)
         vars(subset).update(vars(self), count=int(mask.sum()), mask=np.zeros(self.total, bool))
         subset.mask[slice(None) if self.mask is None else self.mask] = mask  # type: ignore[index]
         return subset
@@ -86,7 +84,9 @@ class Dataset:
         counts = np.zeros(len(self.schema.labels.names) + 1, np.int64)
         for encoder, part, first in self._runs(_ENCODED_BYTES * 16):
             labels = encoder.labels(part)
-            labels = labels if self.mask is None else labels[self.mask[first + part.start : first + part.stop]]
+            labels = (
+                labels if self.mask is None else labels[self.mask[first + part.start : first + part.stop]]
+            )
             counts += np.bincount(labels + 1, minlength=len(counts))
         return counts[1:]
 
@@ -98,6 +98,18 @@ class Dataset:
                 break
             row -= table.facts.rows
         return table, table.line(row)
+
+    def kept(self, start: int, stop: int) -> list[list[str]]:
+        """The columns that were kept as written, for the rows between these positions."""
+        columns: list[list[str]] = [[] for _ in self.tables[0].facts.kept_names]
+        for table in self.tables:
+            if columns and start < table.facts.rows and stop > 0:
+                for column, more in zip(
+                    columns, table.kept(slice(max(start, 0), min(stop, table.facts.rows))), strict=True
+                ):
+                    column += more
+            start, stop = start - table.facts.rows, stop - table.facts.rows
+        return columns
 
     def blocks(self, shuffle: Callable[[Array], None] | None = None) -> Iterator[Block]:
         """The rows in order. If they are streamed, `shuffle` deals long runs of them among the blocks."""
@@ -121,7 +133,10 @@ class Dataset:
         runs, first = [], 0
         for encoder in self._encoders:
             count = encoder.table.facts.rows
-            runs += [Run(encoder, part, first) for part in spans(count, size // (encoder.nbytes // max(count, 1) + _BYTES_PER_ROW))]
+            runs += [
+                Run(encoder, part, first)
+                for part in spans(count, size // (encoder.nbytes // max(count, 1) + _BYTES_PER_ROW))
+            ]
             first += count
         return runs
 
@@ -152,8 +167,14 @@ class Dataset:
         if "labels" in arrays:
             labels = frozen(np.concatenate([encoder.labels(part) for encoder, part, _ in runs]))
         if self.weighted:
-            weights = frozen(np.concatenate([run.encoder.table.arrays["weights"][run.part] for run in runs], dtype=np.float64))
+            weights = frozen(
+                np.concatenate(
+                    [run.encoder.table.arrays["weights"][run.part] for run in runs], dtype=np.float64
+                )
+            )
         picks = np.arange(count)
         if streamed and self.mask is not None:
-            picks = picks[np.concatenate([self.mask[first + part.start : first + part.stop] for _, part, first in runs])]
+            picks = picks[
+                np.concatenate([self.mask[first + part.start : first + part.stop] for _, part, first in runs])
+            ]
         return Block(rows, labels, weights, frozen(picks))

@@ -9,7 +9,17 @@ from itertools import islice
 
 from fastperc import limits
 from fastperc.data.cells import MISSING, NUMBER_LIKE
-from fastperc.data.columns import CATEGORY, LABEL, LABEL_NAMES, NUMBER, Request, Sample, folded, is_count, is_numeric
+from fastperc.data.columns import (
+    CATEGORY,
+    LABEL,
+    LABEL_NAMES,
+    NUMBER,
+    Request,
+    Sample,
+    folded,
+    is_count,
+    is_numeric,
+)
 from fastperc.data.source import WHITESPACE, Source
 from fastperc.data.streams import Chunk
 from fastperc.errors import DataError, quoted
@@ -30,7 +40,9 @@ class Dialect:
 
     def describe(self) -> str:
         form = f"{SEPARATORS.get(self.separator, repr(self.separator))}-separated, "
-        return form + ("header" if self.header else "no header") + (", decimal commas" * (self.decimal == ","))
+        return (
+            form + ("header" if self.header else "no header") + (", decimal commas" * (self.decimal == ","))
+        )
 
 
 def sample_rows(width: int) -> int:
@@ -116,12 +128,16 @@ def sniff(chunk: Chunk, source: Source, request: Request) -> Dialect:
     first_line, first = rows[0]
     width = len(first)
     if width == 1 and request.training:
-        raise DataError(f"line {first_line:,} has only one column, {quoted(first[0])}. If it has more, give --separator.")
+        raise DataError(
+            f"line {first_line:,} has only one column, {quoted(first[0])}. If it has more, give --separator."
+        )
     while width > 1 and not any(cells[width - 1] for _, cells in rows if len(cells) >= width):
         width -= 1  # a trailing separator
     body = [cells[:width] for _, cells in rows[1:] if len(cells) >= width]
     below = list(zip(*body, strict=True)) or [()] * width
-    header = source.header if source.header is not None else _is_header(first[:width], below, first_line, request)
+    header = (
+        source.header if source.header is not None else _is_header(first[:width], below, first_line, request)
+    )
     if header and len(rows) == 1 and len(text) >= len(chunk.data.decode(errors="ignore")):
         raise DataError(f"it has a header ({quoted(separator.join(first))}) but no data rows.")
     if header:
@@ -131,7 +147,9 @@ def sniff(chunk: Chunk, source: Source, request: Request) -> Dialect:
         sample += [("",)] * (_later_width(width, len(first), request) - width)
     decimal = source.decimal or _guess_decimal(sample, separator)
     if decimal == ",":
-        sample = [[c.replace(",", ".") if _COMMA_DECIMAL.fullmatch(c) else c for c in cells] for cells in sample]
+        sample = [
+            [c.replace(",", ".") if _COMMA_DECIMAL.fullmatch(c) else c for c in cells] for cells in sample
+        ]
     skip = first_line - chunk.line + header * (1 + sum(name.count("\n") for name in first))
     trailing = len(rows[-1][1]) == len(sample) + 1
     return Dialect(separator, decimal, first[:width] if header else None, sample, trailing, skip)
@@ -181,13 +199,17 @@ def _is_header(first: list[str], below: Sample, line: int, request: Request) -> 
     numbers = [cell for cell in first if NUMBER_LIKE.fullmatch(cell)]
     if not below[0]:  # a single line
         return not numbers and (known is None or known.named or bool(known.having(NUMBER)))
-    over_numbers = [j for j in words if any(cell not in MISSING for cell in below[j]) and is_numeric(below[j])]
+    over_numbers = [
+        j for j in words if any(cell not in MISSING for cell in below[j]) and is_numeric(below[j])
+    ]
     named_label = any(folded(first[j]) in LABEL_NAMES and first[j] not in below[j] for j in words)
     if named_label or (over_numbers and len(over_numbers) >= len(numbers) and len(words) > 1):
         return True
     new_words = [j for j in words if first[j] not in below[j]]
     if len(numbers) >= 3 and is_count(numbers) and len(new_words) == len(words):  # columns named 0, 1, 2, ...
-        return len(numbers) >= 6 or bool(words) or any("." in cell for column in below for cell in column[:20])
+        return (
+            len(numbers) >= 6 or bool(words) or any("." in cell for column in below for cell in column[:20])
+        )
     if over_numbers and numbers:
         j = over_numbers[0]
         raise DataError(

@@ -33,7 +33,9 @@ def is_libsvm(chunk: Chunk) -> bool:
 
 
 def open_libsvm(first: Chunk, rest: Iterator[Chunk], request: Request, threads: int) -> Opened:
-    return Opened(Facts("LIBSVM", unit="line"), mapped(partial(_parse, request), chain([first], rest), threads))
+    return Opened(
+        Facts("LIBSVM", unit="line"), mapped(partial(_parse, request), chain([first], rest), threads)
+    )
 
 
 def _parse(request: Request, chunk: Chunk) -> Batch:
@@ -52,7 +54,9 @@ def _parse(request: Request, chunk: Chunk) -> Batch:
             rows.append(" ".join(tokens))
     if not rows:
         return Batch(np.zeros((0, 0)), np.zeros(0))
-    return _regular("\n".join([*rows, ""]).encode(), np.array(lines), request) or _refuse(rows, lines, request)
+    return _regular("\n".join([*rows, ""]).encode(), np.array(lines), request) or _refuse(
+        rows, lines, request
+    )
 
 
 def _regular(data: bytes, lines: Array, request: Request) -> Batch | None:

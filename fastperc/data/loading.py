@@ -33,7 +33,9 @@ class Given(NamedTuple):
         named = {"label": self.y, "weight": self.weights}
         return replace(source, **{option: name for option, name in named.items() if name is not None})
 
-    def read(self, request: Request, memory: int, threads: int | None, source: Source | None = None) -> list[Table]:
+    def read(
+        self, request: Request, memory: int, threads: int | None, source: Source | None = None
+    ) -> list[Table]:
         source = source or self.source()
         if source is None:
             return [read_memory(self.X, self.y, self.weights, request, threads)]
@@ -49,7 +51,7 @@ def following(request: Request, first: Facts) -> Request:
     """What to ask of a data set's other parts, given its first."""
     if request.columns or request.width:
         return request
-    return request._replace(columns=first.columns, width=None if first.columns else first.width)
+    return request._replace(columns=first.columns, width=None if first.columns else first.width or None)
 
 
 class Part(NamedTuple):
@@ -57,6 +59,7 @@ class Part(NamedTuple):
 
     name: str
     facts: Facts
+    cache: str = "off"
 
 
 def agree(
@@ -67,18 +70,25 @@ def agree(
     classes: Sequence[Any] = (),
 ) -> tuple[Schema, list[str]]:
     """The schema of a training set, and notes on it. `read` is called again if its label was guessed wrong."""
-    request = earlier.request(True, training=True) if earlier else Request(label=label_form(settings.threshold))
+    request = (
+        earlier.request(True, training=True) if earlier else Request(label=label_form(settings.threshold))
+    )
     parts = read(source, request)
     name = parts[0].name + (f" and {len(parts) - 1} more" if len(parts) > 1 else "")
     columns, notes = parts[0].facts.columns, []
     if columns is not None and columns.rival is not None:
         (label,) = columns.having(LABEL)
-        ends = {label: merged(p.facts.labels for p in parts), columns.rival: merged(p.facts.rival for p in parts)}
+        ends = {
+            label: merged(p.facts.labels for p in parts),
+            columns.rival: merged(p.facts.rival for p in parts),
+        }
         with about(name):
             chosen = choose_end(ends, columns.names)
         if chosen != label:
             parts = read(replace(source or Source([]), label=chosen), request)
-        notes.append(f"Column {quoted(columns.names[chosen])} is taken as the label: it looks like classes (--label picks another).")
+        notes.append(
+            f"Column {quoted(columns.names[chosen])} is taken as the label: it looks like classes (--label picks another)."
+        )
     facts = [part.facts for part in parts]
     for part in parts:
         _require_labels(part)
@@ -92,16 +102,25 @@ def agree(
             texts = [*merged(part.labels for part in facts), *map(str, classes)]
             schema = replace(schema, labels=schema.labels.including(texts))
         if len(schema.labels.names) < 2:
-            raise DataError(f"all labels are {quoted(schema.labels.names[0])}: one class, and training needs two.")
+            raise DataError(
+                f"all labels are {quoted(schema.labels.names[0])}: one class, and training needs two."
+            )
         outputs = len(schema.labels.names) if len(schema.labels.names) > 2 else 1
         limits.check(outputs * schema.width, limits.WEIGHTS, "weights (classes times features)")
     if schema.categories and not earlier:
-        sizes = [f"{quoted(name)} ({len(some):,})" for name, some in zip(schema.names(CATEGORY), schema.categories, strict=True)]
-        notes.append(f"Text columns are one-hot encoded: {', '.join(sizes[:12])}{', ...' * (len(sizes) > 12)}.")
+        sizes = [
+            f"{quoted(name)} ({len(some):,})"
+            for name, some in zip(schema.names(CATEGORY), schema.categories, strict=True)
+        ]
+        notes.append(
+            f"Text columns are one-hot encoded: {', '.join(sizes[:12])}{', ...' * (len(sizes) > 12)}."
+        )
     return schema, notes + _missing_notes(schema, parts)
 
 
-def load_training(given: Given, settings: Settings, earlier: Schema | None = None, classes: Sequence[Any] = ()) -> Dataset:
+def load_training(
+    given: Given, settings: Settings, earlier: Schema | None = None, classes: Sequence[Any] = ()
+) -> Dataset:
     memory, tables = settings.memory or limits.default_memory(), []
 
     def read(source: Source | None, request: Request) -> list[Part]:
@@ -122,11 +141,18 @@ def load_training(given: Given, settings: Settings, earlier: Schema | None = Non
 
 def require_both_sides(counts: Any) -> None:
     if not counts.all():
-        raise DataError(f"--threshold or --positive makes {'every' if counts[1] else 'no'} row positive. Training needs both kinds.")
+        raise DataError(
+            f"--threshold or --positive makes {'every' if counts[1] else 'no'} row positive. Training needs both kinds."
+        )
 
 
 def load_like(
-    schema: Schema, given: Given, labelled: bool, memory: int | None = None, keep: Sequence[str] = (), threads: int | None = None
+    schema: Schema,
+    given: Given,
+    labelled: bool,
+    memory: int | None = None,
+    keep: Sequence[str] = (),
+    threads: int | None = None,
 ) -> Dataset:
     """Rows to predict or to test on, read as the training rows were."""
     budget = memory or (limits.default_memory() if given.source() else 1 << 62)
@@ -151,21 +177,27 @@ def tell(data: Any) -> Any:
 
 def _require_labels(part: Part) -> None:
     if part.facts.unlabelled is not None:
-        raise DataError(f"{part.name}: {part.facts.unit} {part.facts.unlabelled:,} has no label. Label or delete the row.")
+        raise DataError(
+            f"{part.name}: {part.facts.unit} {part.facts.unlabelled:,} has no label. Label or delete the row."
+        )
 
 
 def _unseen_notes(schema: Schema, part: Part) -> list[str]:
     if schema.labels.is_binarised:
         return []
     counts = part.facts.labels
-    unseen = sorted(text for text, k in zip(counts, schema.labels.numbers(list(counts)), strict=True) if k == UNSEEN)
+    unseen = sorted(
+        text for text, k in zip(counts, schema.labels.numbers(list(counts)), strict=True) if k == UNSEEN
+    )
     if unseen and len(unseen) == len(counts):
         raise DataError(
             f"{part.name}: none of its labels ({listed(unseen)}) is one that training saw "
             f"({listed(schema.labels.names)}). Spell them alike in both."
         )
     rows = sum(counts[text] for text in unseen)
-    return [f"{part.name}: labels that training never saw count as errors: {listed(unseen)} ({rows:,} rows)."] * bool(unseen)
+    return [
+        f"{part.name}: labels that training never saw count as errors: {listed(unseen)} ({rows:,} rows)."
+    ] * bool(unseen)
 
 
 def _missing_notes(schema: Schema, parts: Sequence[Part]) -> list[str]:

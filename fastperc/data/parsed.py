@@ -25,7 +25,9 @@ class BadCellError(Exception):
 def planned(facts: Facts, header: list[str] | None, sample: Sample, source: Source, request: Request) -> Plan:
     """Find the wanted columns, first guessing their roles if this table is the first. It fills in `facts`."""
     if request.columns is None and request.width is None:
-        request = request._replace(columns=guess_columns(header, sample, source, bool(request.label), facts.notes))
+        request = request._replace(
+            columns=guess_columns(header, sample, source, bool(request.label), facts.notes)
+        )
     plan = plan_for(header, sample, source, request)
     facts.columns, facts.kept_names = request.columns, [plan.names[j] for j in plan.keep]
     if request.columns:
@@ -46,7 +48,9 @@ def coded(column: pl.Series) -> Coded:
 
 def as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
-        column = pl.Series([None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String)
+        column = pl.Series(
+            [None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String
+        )
     return column.cast(pl.String).fill_null("")
 
 
@@ -67,9 +71,13 @@ def parse_numbers(cells: pl.Series, decimal: str = ".") -> Array:
     return numbers.to_numpy()
 
 
-def batch_of(cells: Cells, lines: Array, plan: Plan, request: Request, unit: str, decimal: str = ".") -> Batch:
+def batch_of(
+    cells: Cells, lines: Array, plan: Plan, request: Request, unit: str, decimal: str = "."
+) -> Batch:
     def column(j: int) -> pl.Series:
-        return cells.to_series(j) if isinstance(cells, pl.DataFrame) else cells.gather_every(len(plan.names), j)
+        return (
+            cells.to_series(j) if isinstance(cells, pl.DataFrame) else cells.gather_every(len(plan.names), j)
+        )
 
     def numbers(places: Sequence[int]) -> Array:
         if not places:
@@ -91,7 +99,9 @@ def batch_of(cells: Cells, lines: Array, plan: Plan, request: Request, unit: str
         if plan.label is not None:
             label = coded(column(plan.label)) if request.label == "text" else numbers([plan.label])[:, 0]
             if isinstance(label, Coded) and decimal == ",":
-                label = label._replace(texts=[t.replace(",", ".") if NUMBER_LIKE.fullmatch(t) else t for t in label.texts])
+                label = label._replace(
+                    texts=[t.replace(",", ".") if NUMBER_LIKE.fullmatch(t) else t for t in label.texts]
+                )
             batch = batch._replace(label=label)
         if plan.weight is not None:
             weights = numbers([plan.weight])[:, 0]

@@ -14,7 +14,7 @@ from fastperc import limits
 from fastperc.arrays import Array, Csr, as_rows, narrowed
 from fastperc.data.cache import Entry
 from fastperc.data.collect import collect
-from fastperc.data.columns import Columns, Request
+from fastperc.data.columns import Request
 from fastperc.data.source import Source, shown
 from fastperc.data.store import Store
 from fastperc.data.table import Facts, Table
@@ -72,7 +72,9 @@ def read_file(path: str, source: Source, request: Request, memory: int, threads:
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise DataError(f"it cannot be read ({error.strerror or error}).") from None
-            raise DataError("it fits neither in --memory nor on disk. Free some space, or set TMPDIR.") from None
+            raise DataError(
+                "it fits neither in --memory nor on disk. Free some space, or set TMPDIR."
+            ) from None
         table.cache = "unwritable" if cached else "off"
         return table
 
@@ -81,12 +83,12 @@ def _stamps(paths: list[str]) -> list[tuple[int, ...]]:
     return [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(os.stat, paths)]
 
 
-def read_columns(path: str, source: Source, request: Request) -> Columns | None:
-    """The columns of a training file, from its first rows alone."""
+def read_columns(path: str, source: Source, request: Request) -> Facts:
+    """What its first rows alone say of a training file."""
     from fastperc.data.formats import open_file
 
     with about(shown(path)), open_file(path, source, request, 1) as opened:
-        return opened.facts.columns
+        return opened.facts
 
 
 def read_memory(X: Any, y: Any, weights: Any, request: Request, threads: int | None = None) -> Table:
@@ -106,7 +108,9 @@ def read_memory(X: Any, y: Any, weights: Any, request: Request, threads: int | N
             raise DataError("The labels, y, are missing.")
         _add_labels(table, _column(y, "y", table.facts.rows), request)
     if weights is not None and not isinstance(weights, str):
-        table.arrays["weights"] = weights = _numbers(_column(weights, "sample_weight", table.facts.rows), "sample_weight")
+        table.arrays["weights"] = weights = _numbers(
+            _column(weights, "sample_weight", table.facts.rows), "sample_weight"
+        )
         if (weights < 0).any():
             raise DataError("sample_weight must not be negative.")
     return table
@@ -115,7 +119,9 @@ def read_memory(X: Any, y: Any, weights: Any, request: Request, threads: int | N
 def _read_frame(frame: Any, y: Any, weights: Any, request: Request) -> Table:
     from fastperc.data.frames import open_frame
 
-    source = Source([], label=y if isinstance(y, str) else None, weight=weights if isinstance(weights, str) else None)
+    source = Source(
+        [], label=y if isinstance(y, str) else None, weight=weights if isinstance(weights, str) else None
+    )
     if y is not None and source.label is None:
         request = request._replace(label=None)
     with about("X"):
@@ -128,7 +134,9 @@ def _column(values: Any, name: str, rows: int) -> Array:
     except ValueError as error:
         raise DataError(f"{name} is not a list of values ({error}).") from None
     if array.shape not in ((rows,), (rows, 1)):
-        raise DataError(f"{name} must hold one value for each of the {rows:,} rows of X; its shape is {array.shape}.")
+        raise DataError(
+            f"{name} must hold one value for each of the {rows:,} rows of X; its shape is {array.shape}."
+        )
     return array.reshape(rows)
 
 
@@ -150,10 +158,16 @@ def _add_labels(table: Table, y: Array, request: Request) -> None:
             raise DataError("y has missing labels, or mixes text and numbers.")
     kind = {"b": "bool", "i": "int", "u": "int", "f": "float", "U": "str", "S": "str"}.get(y.dtype.kind)
     if kind is None or (kind == "float" and not np.isfinite(y).all()):
-        raise DataError(f"y must hold text or finite numbers, but it holds {'NaN or infinity' if kind else y.dtype}.")
+        raise DataError(
+            f"y must hold text or finite numbers, but it holds {'NaN or infinity' if kind else y.dtype}."
+        )
     if kind in ("bool", "int") and len(y) and y.min() >= 0 and y.max() < 4096:  # counting beats sorting
         counts = np.bincount(y := y.view(np.uint8) if kind == "bool" else y.astype(np.intp, copy=False))
-        values, codes, counts = np.flatnonzero(counts), (np.cumsum(counts > 0, dtype=np.int32) - 1)[y], counts[counts > 0]
+        values, codes, counts = (
+            np.flatnonzero(counts),
+            (np.cumsum(counts > 0, dtype=np.int32) - 1)[y],
+            counts[counts > 0],
+        )
         values = values.astype(bool) if kind == "bool" else values
     else:
         values, codes, counts = np.unique(y, return_inverse=True, return_counts=True)

@@ -8,12 +8,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fastperc import limits
-from fastperc.arrays import Array, Csr, Rows, csr, frozen, starts_of, take, to_dense, with_width
-from fastperc.data.cells import by_value, mostly_distinct, value_of
+from fastperc.data.cells import by_value, mostly_distinct
 from fastperc.data.columns import CATEGORY, IGNORED, LABEL, NUMBER, Columns, Request, unique_text_note
 from fastperc.data.labels import Labels, objection
-from fastperc.data.table import Facts, Table
-from fastperc.errors import DataError, listed, quoted
+from fastperc.data.table import Facts
+from fastperc.errors import DataError, quoted
 from fastperc.settings import Settings
 
 
@@ -34,7 +33,9 @@ class Schema:
 
     @property
     def label_name(self) -> str | None:
-        return next((self.columns.names[j] for j in self.columns.having(LABEL)), None) if self.columns else None
+        return (
+            next((self.columns.names[j] for j in self.columns.having(LABEL)), None) if self.columns else None
+        )
 
     def names(self, role: str) -> list[str]:
         return [self.columns.names[j] for j in self.columns.having(role)] if self.columns else []
@@ -114,5 +115,3 @@ def _fit_labels(parts: Sequence[Facts], settings: Settings) -> Labels:
             "Name another column with --label, or make two classes of a number with --threshold."
         )
     return Labels.of(list(counts), first.label_kind)
-
-

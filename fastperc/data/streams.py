@@ -82,11 +82,15 @@ class Chunk(NamedTuple):
         at, lines = 0, min(lines, self.count)
         for _ in range(lines):
             at = self.data.index(b"\n", at) + 1
-        return Chunk(self.data[:at], self.line, lines), Chunk(self.data[at:], self.line + lines, self.count - lines)
+        return Chunk(self.data[:at], self.line, lines), Chunk(
+            self.data[at:], self.line + lines, self.count - lines
+        )
 
 
 def count_bytes(data: bytes, byte: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == byte[0]))  # several times bytes.count's speed
+    return int(
+        np.count_nonzero(np.frombuffer(data, np.uint8) == byte[0])
+    )  # several times bytes.count's speed
 
 
 def chunks(stream: Stream, encoding: str | None, skip: int) -> Iterator[Chunk]:

@@ -1,21 +1,15 @@
 """A table as arrays, before any schema: what readers yield in batches, and what the cache holds."""
 
-import io
 import mmap
-import tempfile
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastperc import limits
-from fastperc.arrays import Array, Csr, Rows, csr, frozen
-from fastperc.data.cells import MISSING
+from fastperc.arrays import Array, Rows, csr
 from fastperc.data.columns import Columns
-from fastperc.errors import DataError, quoted
+
 
 class Coded(NamedTuple):
     texts: list[str]
@@ -81,8 +75,6 @@ class Table:
     def kept(self, rows: slice) -> list[list[str]]:
         """The columns kept as they were written, for these rows."""
         count = len(self.facts.kept_names)
-        if not count:
-            return []
         ends = self.arrays["kept_ends"][rows.start * count : rows.stop * count + 1]
         text, ends = self.arrays["kept"][ends[0] : ends[-1]].tobytes(), (ends - ends[0]).tolist()
         cells = [text[start:stop].decode() for start, stop in zip(ends, ends[1:], strict=False)]
@@ -95,5 +87,3 @@ class Table:
                 array = array.obj if isinstance(array, memoryview) else array.base  # type: ignore[assignment]
             if isinstance(array, mmap.mmap):
                 array.madvise(mmap.MADV_DONTNEED)
-
-

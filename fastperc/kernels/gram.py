@@ -47,7 +47,9 @@ class Corrections(NamedTuple):
 
 
 class Panel(NamedTuple):
-    values: Array  # float64 `[feature, row]`, scaled and otherwise zero; or int32, as `byte_products` reads it
+    values: (
+        Array  # float64 `[feature, row]`, scaled and otherwise zero; or int32, as `byte_products` reads it
+    )
     norms: Array
     offsets: Array  # each row's product with the centre
     scores: Array  # `[class, row]`

@@ -93,7 +93,15 @@ def learn(
 
 
 def _judge_separate(
-    contest: Separate, rows: Any, i: int, clock: int, batch: Batch, state: State, rule: Any, gains: Any, screen: Any
+    contest: Separate,
+    rows: Any,
+    i: int,
+    clock: int,
+    batch: Batch,
+    state: State,
+    rule: Any,
+    gains: Any,
+    screen: Any,
 ) -> tuple[int, int, float]:
     """The binary perceptron: if `y * score <= margin`, add `y * x` to the weights."""
     mistakes, updates, losses, label = 0, 0, 0.0, batch.labels[i]
@@ -111,7 +119,15 @@ def _judge_separate(
 
 
 def _judge_joint(
-    contest: Joint, rows: Any, i: int, clock: int, batch: Batch, state: State, rule: Any, gains: Any, screen: Any
+    contest: Joint,
+    rows: Any,
+    i: int,
+    clock: int,
+    batch: Batch,
+    state: State,
+    rule: Any,
+    gains: Any,
+    screen: Any,
 ) -> tuple[int, int, float]:
     """The multiclass perceptron: add the row to its class, and take it from the best wrong one."""
     label = np.intp(batch.labels[i])
@@ -140,7 +156,9 @@ def row_weight(batch: Batch, i: int, by_class: bool) -> float:
 
 
 @helper
-def _update(rows: Any, i: int, clock: int, step: float, state: State, k: int, gains: Any, screen: Any) -> None:
+def _update(
+    rows: Any, i: int, clock: int, step: float, state: State, k: int, gains: Any, screen: Any
+) -> None:
     axpy(rows, i, gains, step * state.boost, state.weights, k)
     state.bias[k] += step * state.bias_gain
     if state.sums.size:

@@ -66,7 +66,9 @@ class Lanes:
         if mask is None:
             self.builder.store(vector, address, align=1)
         else:
-            self.call(f"llvm.masked.store.{_suffix(self.type)}.p0", ir.VoidType(), vector, address, I32(1), mask)
+            self.call(
+                f"llvm.masked.store.{_suffix(self.type)}.p0", ir.VoidType(), vector, address, I32(1), mask
+            )
 
     def convert(self, vector: Any, dtype: Any) -> Any:
         if dtype == self.dtype:
@@ -76,13 +78,17 @@ class Lanes:
         return (self.builder.sitofp if dtype.signed else self.builder.uitofp)(vector, self.type)
 
     def add_product(self, accumulator: Any, a: Any, b: Any) -> None:
-        total = self.call(f"llvm.fmuladd.{_suffix(self.type)}", self.type, a, b, self.builder.load(accumulator))
+        total = self.call(
+            f"llvm.fmuladd.{_suffix(self.type)}", self.type, a, b, self.builder.load(accumulator)
+        )
         self.builder.store(total, accumulator)
 
     def total(self, accumulator: Any) -> Any:
         vector = self.builder.load(accumulator)
         while half := vector.type.count // 2:
-            vector = self.builder.fadd(self.pick(vector, range(half)), self.pick(vector, range(half, 2 * half)))
+            vector = self.builder.fadd(
+                self.pick(vector, range(half)), self.pick(vector, range(half, 2 * half))
+            )
         return self.builder.extract_element(vector, I32(0))
 
     def sweep(self, length: Any, body: Callable[[Any, Any], None]) -> None:
@@ -113,7 +119,9 @@ class ShortLanes(Lanes):
 
     def total(self, accumulator: Any) -> Any:
         sums = self.builder.sext(self.builder.load(accumulator), ir.VectorType(I64, self.count // 2))
-        return self.builder.sitofp(self.call(f"llvm.vector.reduce.add.{_suffix(sums.type)}", I64, sums), ir.DoubleType())
+        return self.builder.sitofp(
+            self.call(f"llvm.vector.reduce.add.{_suffix(sums.type)}", I64, sums), ir.DoubleType()
+        )
 
 
 def _suffix(vector_type: Any) -> str:
@@ -131,7 +139,11 @@ def dot_tile(height: int, classes: int, lanes: int) -> Any:
         short = weights.dtype == types.int16
 
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            v = ShortLanes(context, builder, types.int16, 32) if short else Lanes(context, builder, weights.dtype, lanes)
+            v = (
+                ShortLanes(context, builder, types.int16, 32)
+                if short
+                else Lanes(context, builder, weights.dtype, lanes)
+            )
             sums = [[v.accumulator() for _ in range(classes)] for _ in range(height)]
 
             def load(kind: Any, array: Any, first: Any, offset: int, j: Any, mask: Any) -> Any:
@@ -145,9 +157,13 @@ def dot_tile(height: int, classes: int, lanes: int) -> Any:
                         v.add_product(row_sums[c], x, w)
 
             v.sweep(v.size(rows, args[0], 1), step)
-            return context.make_tuple(builder, signature.return_type, [v.total(s) for row in sums for s in row])
+            return context.make_tuple(
+                builder, signature.return_type, [v.total(s) for row in sums for s in row]
+            )
 
-        return types.UniTuple(types.float64 if short else weights.dtype, height * classes)(rows, types.intp, weights, types.intp), build
+        return types.UniTuple(types.float64 if short else weights.dtype, height * classes)(
+            rows, types.intp, weights, types.intp
+        ), build
 
     return tile
 
@@ -170,7 +186,10 @@ def row_mixer(lanes: int) -> Any:
                     value = context.cast(builder, value, values.dtype, types.float64)
                     j, wanted = p, builder.fcmp_unordered("!=", value, value.type(0))
                     if indices != types.none:
-                        j, wanted = builder.zext(builder.load(v.address(indices, args[1], p)), I64), cgutils.true_bit
+                        j, wanted = (
+                            builder.zext(builder.load(v.address(indices, args[1], p)), I64),
+                            cgutils.true_bit,
+                        )
                     with builder.if_then(wanted):
                         row = v.load(v.address(matrix, args[4], j, k), v.dtype, mask)
                         v.add_product(total, v.splat(value), row)
@@ -202,14 +221,21 @@ def byte_products(_: Any, rows: Any, four: Any, panel: Any, out: Any) -> Any:
         with cgutils.for_range(builder, v.size(panel, args[2], 0)) as loop:
             signed = [v.load(v.address(panel, args[2], loop.index, I64(16 * c)), v.dtype) for c in range(4)]
             for n, row_sums in enumerate(sums):
-                at = v.address(rows, args[0], builder.extract_value(args[1], n), builder.mul(loop.index, I64(4)))
+                at = v.address(
+                    rows, args[0], builder.extract_value(args[1], n), builder.mul(loop.index, I64(4))
+                )
                 unsigned = v.splat(builder.load(builder.bitcast(at, I32.as_pointer()), align=1))
                 for total, other in zip(row_sums, signed, strict=True):
                     factors = builder.bitcast(unsigned, factor), builder.bitcast(other, factor)
-                    builder.store(v.call("llvm.x86.avx512.vpdpbusd.512", v.type, builder.load(total), *factors), total)
+                    builder.store(
+                        v.call("llvm.x86.avx512.vpdpbusd.512", v.type, builder.load(total), *factors), total
+                    )
         for n, row_sums in enumerate(sums):
             for c, total in enumerate(row_sums):
-                wide.store(wide.convert(builder.load(total), v.dtype), wide.address(out, args[3], I64(n), I64(16 * c)))
+                wide.store(
+                    wide.convert(builder.load(total), v.dtype),
+                    wide.address(out, args[3], I64(n), I64(16 * c)),
+                )
 
     return types.void(rows, four, panel, out), build
 
@@ -236,7 +262,9 @@ def widest_vectors(_: Any) -> Any:
     """Let LLVM vectorise the calling function with 512-bit registers, which it shuns on Intel."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite's `add` knows no such key
+        set.add(
+            builder.function.attributes, '"prefer-vector-width"="512"'
+        )  # llvmlite's `add` knows no such key
 
     return types.void(), build
 

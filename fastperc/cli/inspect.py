@@ -1,0 +1,113 @@
+"""`fastperc inspect`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fastperc.cli import describe, options
+from fastperc.cli.terminal import counted, note, say, say_json, say_table, some
+from fastperc.settings import flag
+
+if TYPE_CHECKING:
+    from fastperc.model import Model
+
+_MOST_COLUMNS = 40
+
+
+@click.command(cls=options.Command, short_help="Show what a model has learned.")
+@click.argument("model_path", metavar="MODEL")
+@options.section(
+    "Options",
+    ("--top", click.IntRange(1), "Features to list for each class.  [default: 5]"),
+    options.PLOT,
+    options.JSON,
+)
+def inspect(model_path: str, top: int | None, plot: str | None, as_json: bool) -> None:
+    """Print a model's settings, its columns, and the strongest features of each class.
+
+    \b
+    Example:
+      fastperc inspect model.npz --top 10 --plot weights.png
+    """
+    options.check_outputs(None, plot, [model_path])
+    from fastperc.model import Model
+
+    model = Model.load(model_path)
+    state: Any = model.state
+    names = model.schema.labels.names
+    if model.settings.kernel:
+        learned: dict[str, Any] = {
+            "support_rows": dict(zip(names, state.support_counts.tolist(), strict=True))
+        }
+    else:
+        learned = {"strongest": dict(zip(names[-state.outputs :], model.strongest(top or 5), strict=True))}
+    if as_json:
+        say_json(
+            event="model",
+            settings=vars(model.settings),
+            classes=model.classes.tolist(),
+            features=model.schema.width,
+            scale=state.scaling.kind,
+            epoch=model.epoch,
+            schema=asdict(model.schema),
+            history=[vars(epoch) for epoch in model.history],
+            **learned,
+        )
+    else:
+        _print(model, learned)
+    if plot:
+        from fastperc import plots
+
+        plots.draw(plot, model, weights=True)
+        note(f"Drew {plot}")
+
+
+def _print(model: "Model", learned: dict[str, Any]) -> None:
+    schema, last = model.schema, model.history[-1]
+    say(f"Method    {describe.method(model.settings, model.state)}")
+    say(
+        f"Settings  {', '.join(f'{flag(name)[2:]}={value}' for name, value in model.settings.changed().items()) or 'the defaults'}"
+    )
+    kept = f"; epoch {model.epoch} is kept" * (model.epoch != last.epoch)
+    say(f"Trained   {counted(last.epoch, 'epoch')} on {counted(last.rows, 'row')}{kept}")
+    say(f"Label     {describe.task(schema)}")
+    say(f"Features  {schema.width:,}; scaling: {model.state.scaling.describe()}")
+    if schema.columns is not None:
+        say()
+        _print_columns(model)
+    say()
+    if "support_rows" in learned:
+        say_table(
+            ("class", "support rows"),
+            [(name, f"{count:,}") for name, count in learned["support_rows"].items()],
+        )
+        return
+    say("The strongest features, by their weight after scaling (+ speaks for the class):")
+    rows = [
+        ("" if n else name, feature, f"{weight:+.4g}")
+        for name, features in learned["strongest"].items()
+        for n, (feature, weight) in enumerate(features)
+    ]
+    say_table(("class", "feature", "weight"), rows, left=(0, 1))
+
+
+def _print_columns(model: "Model") -> None:
+    schema, rows = model.schema, []
+    assert schema.columns is not None
+    means, categories = iter(schema.means), iter(schema.categories)
+    for name, role in zip(schema.columns.names, schema.columns.roles, strict=True):
+        detail = f"mean {next(means, float('nan')):.6g}" if role == "number" else ""
+        rows.append(
+            (
+                name,
+                role,
+                some([c or "(missing)" for c in next(categories)], 6) if role == "category" else detail,
+            )
+        )
+    if len(rows) > _MOST_COLUMNS:
+        numeric = schema.names("number")
+        rows = [row for row in rows if row[1] != "number"] + [
+            (some(numeric, 3), "number", counted(len(numeric), "column"))
+        ]
+    say_table(("column", "role", ""), rows, left=(0, 1, 2))

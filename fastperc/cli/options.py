@@ -1,0 +1,162 @@
+"""The options that several commands share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from importlib import import_module
+from threading import Thread
+from typing import Any
+
+import click
+
+from fastperc.data.source import Source
+from fastperc.files import check_output
+from fastperc.settings import CHOICES, Settings
+
+Decorator = Callable[[Any], Any]
+
+
+class Command(click.Command):
+    """A command whose help lists its options in sections."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for param in self.get_params(ctx):
+            if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
+                sections.setdefault(getattr(param, "section", "Options"), []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records, col_max=26)
+
+
+class _Option(click.Option):
+    def __init__(self, *args: Any, section: str, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.section = section
+
+
+def section(title: str, *options: tuple[str, Any, str]) -> Decorator:
+    """Each option is (its flags, its kind, its help). The kind is a type, a metavar, a list of one, or `bool`."""
+
+    def decorate(command: Any) -> Any:
+        for flags, kind, text in reversed(options):
+            if kind is bool:
+                form: dict[str, Any] = {"is_flag": True, "default": None}
+            elif isinstance(kind, list):
+                form = {"multiple": True, "metavar": kind[0]}
+            elif isinstance(kind, str):
+                form = {"metavar": kind}
+            else:
+                form = {
+                    "type": kind,
+                    **({"metavar": "X" if kind is float else "N"} if kind in (int, float) else {}),
+                }
+            command = click.option(*flags.split(), cls=_Option, section=title, help=text, **form)(command)
+        return command
+
+    return decorate
+
+
+def _choice(name: str) -> click.Choice[str]:
+    return click.Choice(CHOICES[name])
+
+
+JSON = ("--json as_json", bool, "Print JSON Lines on stdout, and nothing else there.")
+PLOT = ("--plot", "FILE", "Draw it as a .png, .svg or .pdf (needs the 'plot' extra).")
+LABEL = ("--label", "COLUMN", "The label, by name or position (0 is the first, -1 the last).")
+LABELS = ("--labels", "FILE", "The labels of IDX or .npy features.")
+
+columns = section(
+    "Columns",
+    LABEL,
+    LABELS,
+    ("--ignore", ["COLUMNS"], "Leave these out."),
+    ("--categorical", ["COLUMNS"], "One-hot encode these, even if they hold numbers."),
+    ("--weight", "COLUMN", "Weigh each row by this."),
+    ("--threshold", float, "Two classes: labels over X against the rest."),
+    ("--positive", "A,B", "Two classes: these labels against the rest."),
+)
+reading = section(
+    "Reading (guessed unless given)",
+    ("--header/--no-header", bool, "Whether the first row names the columns."),
+    ("--separator", "CHAR", "One character, 'tab', or 'space' for any run of white space."),
+    ("--decimal", "CHAR", "The decimal mark: . or ,"),
+    ("--skip-rows", int, "Lines to skip at the top of each file."),
+    ("--encoding", "NAME", "Such as cp1252 or utf-16.  [default: UTF-8]"),
+)
+resources = section(
+    "Resources",
+    (
+        "--memory",
+        "SIZE",
+        "Stream rows from disk beyond this, such as 500MB.  [default: half of what there is]",
+    ),
+    ("--threads", int, "[default: all cores]"),
+    ("--no-cache", bool, "Neither read nor write the .npy cache."),
+    ("--cache-dir", "DIR", "[default: $FASTPERC_CACHE_DIR, or .fastperc_cache beside each file]"),
+)
+learning = section(
+    "Learning",
+    ("--classic", bool, "The textbook algorithm: file order, last weights, one common scale."),
+    ("--epochs", int, "[default: 30; 10 with an rbf or poly kernel]"),
+    ("--lr", float, "The step size; for pa1 and pa2, the aggressiveness C.  [default: 1]"),
+    ("--seed", int, "For shuffling and splitting.  [default: 0]"),
+    ("--shuffle/--no-shuffle", bool, "[default: shuffle]"),
+    ("--average/--no-average", bool, "Use the mean of the weights over training.  [default: average]"),
+    ("--scale", _choice("scale"), "By column, by one factor, or not at all.  [default: auto]"),
+    ("--rule", _choice("rule"), "pa1 and pa2 are passive-aggressive.  [default: perceptron]"),
+    ("--margin", float, "Also learn from right answers that lead by no more than this."),
+    ("--multiclass", _choice("multiclass"), "One contest, or each class against the rest.  [default: joint]"),
+    ("--penalty", _choice("penalty"), "[default: none]"),
+    ("--alpha", float, "The penalty's strength.  [default: 0.0001]"),
+    ("--l1-ratio", float, "The share of L1 in elasticnet.  [default: 0.15]"),
+    ("--class-weight", "WEIGHTS", "'balanced', or as in spam=5,ham=1."),
+    ("--intercept/--no-intercept", bool, "[default: intercept]"),
+)
+kernel = section(
+    "Kernel perceptron",
+    ("--kernel", _choice("kernel"), "Learn a curved boundary from support rows."),
+    ("--gamma", float, "For the scaled features.  [default: from their spread]"),
+    ("--degree", int, "Of the poly kernel.  [default: 4]"),
+    ("--budget", int, "The most support rows to keep.  [default: 20000]"),
+)
+stopping = section(
+    "Validation",
+    ("--holdout", float, "Set this fraction of each class aside as validation rows."),
+    ("--patience", int, "Stop after N epochs with no better validation accuracy; keep the best."),
+    ("--tol", float, "The least gain that counts. Without validation rows, in training loss."),
+    ("--keep-best/--keep-last", bool, "Keep the epoch with the best validation accuracy, or the last."),
+    ("--calibrate", bool, "Fit probabilities on the validation rows (by default, 10% held out)."),
+)
+
+
+def source_from(paths: Sequence[str], options: dict[str, Any]) -> Source:
+    given = {field.name: options.get(field.name) for field in fields(Source)}
+    return Source(
+        list(paths), cache=not options["no_cache"], **{k: v for k, v in given.items() if v is not None}
+    )
+
+
+def settings_from(options: dict[str, Any]) -> dict[str, Any]:
+    return {
+        field.name: options[field.name] for field in fields(Settings) if options.get(field.name) is not None
+    }
+
+
+def check_outputs(output: str | None, plot: str | None, inputs: Sequence[str | None]) -> None:
+    """Refuse a path that could not be written, or would replace an input, before any work."""
+    import glob
+
+    taken = [name for pattern in inputs if pattern for name in [pattern, *glob.glob(pattern)]]
+    if output not in (None, "-"):
+        check_output(str(output), taken)
+    if plot:
+        from fastperc import plots
+
+        plots.check_path(plot)
+        check_output(plot, [*taken, *filter(None, [output])])
+
+
+def preload() -> None:
+    """Import Numba on another thread, while this one reads."""
+    import_module("numpy")
+    Thread(target=import_module, args=["numba"], daemon=True).start()

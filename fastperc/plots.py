@@ -1,0 +1,200 @@
+"""Pictures of learning curves, the confusion matrix and the weights."""
+
+import math
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastperc.arrays import Array, take, to_dense
+from fastperc.errors import FastpercError, plain, require
+from fastperc.files import replacing
+from fastperc.metrics import Report
+from fastperc.model import Model
+
+require("matplotlib", "plot", "--plot")
+
+import matplotlib  # noqa: E402
+from matplotlib.figure import Figure  # noqa: E402
+from matplotlib.ticker import MaxNLocator, PercentFormatter  # noqa: E402
+
+FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
+_MOST_IN_MATRIX, _MOST_PICTURES, _MOST_BAR_CHARTS = 30, 20, 6
+_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
+_RED, _BLUE = "#b2182b", "#2166ac"
+
+
+def check_path(path: str) -> str:
+    form = os.path.splitext(path)[1][1:].lower()
+    if form not in FORMATS:
+        raise FastpercError(
+            f"--plot {path}: the name must end in one of {', '.join('.' + f for f in FORMATS)}."
+        )
+    return form
+
+
+def draw(
+    path: str,
+    model: Model,
+    curves: bool = False,
+    report: tuple[Report, str] | None = None,
+    weights: bool = False,
+) -> None:
+    """Write the chosen panels to one file. `report` comes with the name of the rows it is about."""
+    top: list[Callable[[Any], None]] = [lambda axes: _curves(axes, model)] if curves else []
+    top += [lambda axes: _confusion(axes, *report)] if report else []
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        shown = min(len(model.classes), _MOST_IN_MATRIX) if report else 0
+        heights = [max(4.0, 0.27 * shown + 1)] * bool(top) + [_weights_height(model)] * weights
+        width = 11 if len(top) != 1 or weights else heights[0] + 1.5
+        figure = Figure((width, sum(heights)), dpi=120, layout="constrained")
+        rows = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
+        for panel, axes in zip(
+            top, rows[0].subplots(1, len(top), squeeze=False)[0] if top else [], strict=True
+        ):
+            panel(axes)
+        if weights:
+            (_support if model.settings.kernel else _pictures if _picture_shape(model) else _bars)(
+                rows[-1], model
+            )
+        with replacing(path) as file:
+            figure.savefig(file, format=check_path(path))
+
+
+def _short(text: str, most: int = 22) -> str:
+    text = plain(text)
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def _curves(axes: Any, model: Model) -> None:
+    history = model.history
+    lines: dict[str, Sequence[float | None]] = {
+        "test rows": [epoch.test_accuracy for epoch in history],
+        "validation rows": [epoch.validation_accuracy for epoch in history],
+        "training rows": [epoch.train_accuracy for epoch in history],
+    }
+    if model.settings.multiclass == "joint" or model.state.outputs == 1:
+        lines["training rows, as they are learned"] = [
+            1 - epoch.mistakes / max(epoch.rows, 1) for epoch in history
+        ]
+    for (name, values), colour in zip(lines.items(), (_BLUE, _RED, "#1b7837", "#888888"), strict=False):
+        if any(value is not None for value in values):
+            axes.plot(
+                [epoch.epoch for epoch in history], np.array(values, float), ".-", label=name, color=colour
+            )
+    if model.epoch != len(history):
+        axes.axvline(model.epoch, color="black", linestyle=":", label="epoch kept")
+    axes.set(title="Accuracy by epoch", xlabel="epoch")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(alpha=0.3)
+    if axes.lines:
+        axes.legend(frameon=False)
+
+
+def _confusion(axes: Any, report: Report, rows: str) -> None:
+    kept = np.sort(np.argsort(-report.support, kind="stable")[:_MOST_IN_MATRIX])
+    counts, names = report.confusion[np.ix_(kept, kept)], [_short(report.classes[k], 14) for k in kept]
+    shade = np.sqrt(counts / np.maximum(report.support[kept, None], 1))  # the root lets rare confusions show
+    axes.imshow(shade, cmap="Blues", vmin=0, vmax=1)
+    for (i, j), count in np.ndenumerate(counts):
+        if count:
+            size, colour = (
+                9 if len(kept) < 8 else 7 if len(kept) < 14 else 5.5,
+                "white" if shade[i, j] > 0.6 else "black",
+            )
+            axes.text(j, i, count, ha="center", va="center", fontsize=size, color=colour)
+    slanted = {"rotation": 45, "ha": "right"} if max(map(len, names)) * len(kept) > 40 else {}
+    axes.set_xticks(range(len(kept)), names, **slanted)
+    axes.set_yticks(range(len(kept)), names)
+    some = f", {len(kept)} largest classes" if len(kept) < len(report.classes) else ""
+    axes.set(
+        title=f"Confusion on {rows}{some}: {report.accuracy:.2%} right", xlabel="predicted", ylabel="true"
+    )
+
+
+def _picture_shape(model: Model) -> tuple[int, ...] | None:
+    shape = model.schema.picture_shape()
+    return shape if shape and (len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)) else None
+
+
+def _weights_height(model: Model) -> float:
+    if model.settings.kernel:
+        return 3.0
+    if _picture_shape(model):
+        return 0.4 + (
+            1.3 * math.ceil(min(model.state.outputs, _MOST_PICTURES) / 10) if model.state.outputs > 1 else 2.6
+        )
+    return 0.4 + 2.8 * math.ceil(min(model.state.outputs, _MOST_BAR_CHARTS) / 3)
+
+
+def _grid(figure: Any, model: Model, most: int, across: int, title: str) -> list[tuple[int, Any]]:
+    """Axes for the first classes, each under its name."""
+    names = model.schema.labels.names[-model.state.outputs :]
+    count = min(len(names), most)
+    figure.suptitle(title + (f" (the first {count} of {len(names)} classes)" if count < len(names) else ""))
+    grid = figure.subplots(math.ceil(count / across), min(count, across), squeeze=False).ravel()
+    for axes in grid[count:]:
+        axes.set_visible(False)
+    for axes, name in zip(grid, names[:count], strict=False):
+        axes.set_title(_short(name))
+    return list(enumerate(grid[:count]))
+
+
+def _picture(axes: Any, values: Array, model: Model, **style: Any) -> None:
+    shape = _picture_shape(model) or ()
+    axes.imshow(values.reshape(*shape[:2], -1).mean(axis=2), **style)
+    axes.set_axis_off()
+
+
+def _pictures(figure: Any, model: Model) -> None:
+    weights = model.scaled_coef
+    reach = float(np.quantile(np.abs(weights), 0.995)) or 1.0
+    for k, axes in _grid(
+        figure, model, _MOST_PICTURES, 10, "Weights: red speaks for the class, blue against it"
+    ):
+        _picture(axes, weights[k], model, cmap="RdBu_r", vmin=-reach, vmax=reach)
+
+
+def _bars(figure: Any, model: Model) -> None:
+    strongest = model.strongest(10)
+    for k, axes in _grid(
+        figure, model, _MOST_BAR_CHARTS, 3, "Strongest weights: red speaks for the class, blue against it"
+    ):
+        names, values = [_short(name) for name, _ in strongest[k]], [value for _, value in strongest[k]]
+        axes.barh(
+            range(len(values)),
+            values,
+            color=[_RED if value > 0 else _BLUE for value in values],
+            tick_label=names or None,
+        )
+        axes.invert_yaxis()
+        axes.axvline(0, color="black", linewidth=0.6)
+
+
+def _support(figure: Any, model: Model) -> None:
+    """A kernel model has no weights to draw, so show the rows that it leans on."""
+    state: Any = model.state
+    if _picture_shape(model):
+        figure.suptitle("The support rows with the most weight")
+        weight = np.bincount(state.merged.rows, state.merged.steps, len(state.origins))
+        heaviest = np.argsort(-weight, kind="stable")[:20]
+        grid = figure.subplots(2, 10).ravel()
+        for axes in grid:
+            axes.set_axis_off()
+        for axes, row, values in zip(grid, heaviest, to_dense(take(state.support, heaviest)), strict=False):
+            _picture(axes, values, model, cmap="gray_r")
+            axes.set_title(_short(model.schema.labels.names[state.support_classes[row]], 12))
+        return
+    counts, names = state.support_counts[:_MOST_IN_MATRIX], model.schema.labels.names[:_MOST_IN_MATRIX]
+    axes = figure.subplots()
+    axes.bar(
+        range(len(counts)),
+        counts,
+        color=_BLUE,
+        tick_label=[_short(name, 110 // len(names)) for name in names],
+    )
+    axes.set(title="Support rows by class")
