@@ -9,7 +9,7 @@ import numpy as np
 from fastperc.arrays import Array
 from fastperc.data.labels import Labels
 from fastperc.errors import DataError, require
-from fastperc.linear import Plane
+from fastperc.linear import Plane, among
 from fastperc.model import Model
 from fastperc.scoring import scored_matrix, winners
 from fastperc.settings import PER_RUN, Settings, conflicts
@@ -93,7 +93,12 @@ class _Base(ClassifierMixin, BaseEstimator):
             settings["seed"] = earlier.settings.seed
             afresh = self._start_afresh(earlier, wanted := Settings.of(**settings))
             per_run = replace(earlier.settings, **{name: getattr(wanted, name) for name in PER_RUN})
-            options |= {"initial": afresh} if afresh else {"resume": replace(earlier, settings=per_run)}
+            if afresh is None:
+                options["resume"] = replace(earlier, settings=per_run)
+            elif len(merged) == len(self.classes_):
+                options["initial"] = afresh
+            else:
+                options["initial"] = tuple(among(old, earlier.classes, len(merged)) for old in afresh)
         every = range(len(merged)) if known else ()
         run = Trainer(**settings).start(
             X, np.searchsorted(merged, y), sample_weight=weights, classes=every, **options

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -95,12 +96,13 @@ class LinearState:
         return replace(self, weights=weights, bias=intercept / self.unit + self._at_centre(weights))
 
     def with_classes(self, places: Array, count: int) -> "LinearState":
-        def grown(old: Array) -> Array:
-            new = np.zeros((count, *old.shape[1:]))
-            new[places] = old if len(old) > 1 else np.concatenate([-old, old])
-            return new
+        held = {name: getattr(self, name) for name in ("weights", "bias", "sums", "bias_sums", "paid")}
+        grown: dict[str, Any] = {name: among(old, places, count) for name, old in held.items() if old is not None}
+        return replace(self, **grown)
 
-        names = ("weights", "bias", "sums", "bias_sums", "paid")
-        return replace(
-            self, **{name: grown(old) for name in names if (old := getattr(self, name)) is not None}
-        )  # type: ignore[arg-type]
+
+def among(old: Array, places: Array, count: int) -> Array:
+    """Rows by class, moved to `places` among `count` classes. The one row of two classes becomes two."""
+    new = np.zeros((count, *old.shape[1:]))
+    new[places] = old if len(old) > 1 else np.concatenate([-old, old])
+    return new

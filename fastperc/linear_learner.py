@@ -130,7 +130,7 @@ class _Part:
         )
         if start.outputs > 1 and settings.multiclass == "joint":
             self.contest = loops.Joint(self.count)
-        self.rule = _rule(settings, start.unit)
+        self.rule = _rule(settings, start)
         self.penalty = self._penalty() if any(settings.l1_l2) else None
         self.narrow = (
             not data.sparse and not self.penalty and learner.work * settings.epochs >= WORTH_NARROWING
@@ -259,13 +259,13 @@ class _Part:
         return time.perf_counter() - began if first else 0.0
 
 
-def _rule(settings: Settings, unit: float) -> Any:
-    margin = settings.margin / unit
+def _rule(settings: Settings, start: LinearState) -> Any:
+    margin = settings.margin_for(start.scaling.kind) / start.unit
     if settings.rule == "perceptron":
         return rules.Perceptron(margin)
     if settings.rule == "pa1":
         return rules.PassiveAggressive(margin, settings.lr, 0.0)
-    return rules.PassiveAggressive(margin, math.inf, 0.5 / (settings.lr * unit))
+    return rules.PassiveAggressive(margin, math.inf, 0.5 / (settings.lr * start.unit))
 
 
 def _sketch(data: Dataset, block: Block, threads: int | None) -> tuple[Array, Array]:

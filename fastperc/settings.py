@@ -59,7 +59,7 @@ class Settings:
     threshold: float | None = None
     positive: Sequence[str] | None = None
     rule: str = "perceptron"
-    margin: float = 0.0
+    margin: float | None = None  # see `margin_for`
     multiclass: str = "joint"
     penalty: str | None = None
     alpha: float = 0.0001
@@ -83,8 +83,6 @@ class Settings:
         """Check the given settings and fill in the rest. `None` stands for "not given"."""
         given = checked(given)
         implied: dict[str, Any] = dict(CLASSIC) if given.get("classic") else {}
-        if given.get("rule", "perceptron") != "perceptron":
-            implied["margin"] = 1.0
         if given.get("kernel") in ("rbf", "poly"):
             implied["epochs"] = 10
         if "patience" in given and "tol" not in given:
@@ -96,6 +94,14 @@ class Settings:
     def changed(self) -> dict[str, Any]:
         """The settings that differ from the defaults."""
         return {name: value for name, value in vars(self).items() if value != _DEFAULTS[name]}
+
+    def margin_for(self, scaling: str) -> float:
+        """Unless it is given: what did best on held-out rows, for features scaled in this way."""
+        if self.margin is not None:
+            return self.margin
+        if self.rule != "perceptron" or self.kernel in ("rbf", "poly"):
+            return 1.0
+        return 10 * self.lr if scaling == "standard" else 0.0
 
     @property
     def l1_l2(self) -> tuple[float, float]:
@@ -121,7 +127,7 @@ class Settings:
                 raise SettingsError(f"{flag(name)} does not apply with --kernel. Drop one of the two.")
         if self.threshold is not None and self.positive is not None:
             raise SettingsError("--threshold and --positive both make the task binary. Give one of them.")
-        if self.rule != "perceptron" and not self.margin:
+        if self.rule != "perceptron" and self.margin == 0:
             raise SettingsError(f"--rule {self.rule} needs a --margin over 0, or it never takes a step.")
         if self.l1_l2[1] >= 1:
             raise SettingsError("--lr times --alpha must be under 1, or each row would erase the weights.")

@@ -74,7 +74,7 @@ class KernelLearner:
         self.measured = measured(block.rows, start.scaling)
         self.batch = loops.Batch(block.labels, block.weights, class_weights, 0)
         self.margin = (
-            settings.margin / start.unit * (2 if start.outputs == 1 else 1)
+            settings.margin_for(start.scaling.kind) / start.unit * (2 if start.outputs == 1 else 1)
         )  # two scores, equal and opposite
         self.threads = threads_for(data.count * (row_size(block.rows) + 100) * 16, settings.threads)
         self.panels = [

@@ -36,7 +36,7 @@ def method(settings: Settings, state: Any) -> str:
     parts += [f"gamma {state.gamma:.4g}"] if settings.kernel in ("rbf", "poly") else []
     parts += [f"degree {settings.degree}"] * (settings.kernel == "poly")
     parts += ["one class against the rest"] * (settings.multiclass == "ovr" and state.outputs > 1)
-    parts += [f"margin {settings.margin:g}"] * bool(settings.margin)
+    parts += [f"margin {margin:g}"] if (margin := settings.margin_for(state.scaling.kind)) else []
     parts += [f"{settings.penalty} penalty {settings.alpha:g}"] * bool(settings.penalty)
     parts += ["class weights"] * bool(settings.class_weight) + ["no intercept"] * (not settings.intercept)
     parts += [f"shuffled (seed {settings.seed})" if settings.shuffle else "in file order"]

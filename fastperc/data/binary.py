@@ -21,7 +21,6 @@ from fastperc.data.source import Source
 from fastperc.data.streams import CHUNK_BYTES, Stream, open_stream
 from fastperc.data.table import Batch, Facts, Opened
 from fastperc.errors import DataError, listed
-from fastperc.threads import spans
 
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 _NPZ_NAMES = [
@@ -85,8 +84,9 @@ class _Stored:
     def blocks(self, size: int) -> Iterator[Array]:
         """Flattened rows, `size` at a time."""
         whole = self._read(self.count * self.width).reshape(self.shape, order="F") if self.fortran else None
-        for part in spans(self.count, size):
-            block = self._read((part.stop - part.start) * self.width) if whole is None else whole[part]
+        for start in range(0, self.count, size):
+            count = min(size, self.count - start)
+            block = self._read(count * self.width) if whole is None else whole[start : start + count]
             yield block.reshape(-1, self.width)
         if self.stream.read(1):
             raise DataError(f"it is longer than its header, with shape {self.shape}, says.")
@@ -134,7 +134,7 @@ def _open(features: _Stored, target: _Stored | None, form: str, source: Source, 
     facts = Facts(form, image=list(features.shape[1:]) if len(features.shape) > 2 else None)
     size = max(8, CHUNK_BYTES // (features.width * features.dtype.itemsize))
     blocks = features.blocks(size)
-    numbered = (np.arange(part.start, part.stop) + 1 for part in spans(features.count, size))
+    numbered = (np.arange(at, min(at + size, features.count)) + 1 for at in range(0, features.count, size))
     known = request.columns or request.width
     if target is None and (known or not facts.image):  # a table, with its label in a column
         first = next(blocks)

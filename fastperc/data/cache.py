@@ -63,6 +63,7 @@ class Entry:
         self.path = folder / f"{self.prefix}-{_short_hash([options, request])}"
 
     def load(self, name: str) -> Table | None:
+        sweep(self.path.parent)
         try:
             record = _record(self.path)
             files = [self.path / f"{array}.npy" for array in record["arrays"]]

@@ -92,23 +92,25 @@ def _usual_width(rows: Sequence[tuple[int, list[str]]]) -> tuple[int, int]:
 
 
 def _guess_separator(text: str, line: int) -> str:
-    def fit(separator: str) -> int:
+    """The candidate that splits the most rows alike."""
+
+    def fit(separator: str) -> float:
         try:
-            rows = _split(text, line, separator, 200) if separator in text or separator == WHITESPACE else []
+            rows = _split(text, line, separator, 200) if separator in text + WHITESPACE else []
         except DataError:
             return 0
-        # A trailing separator, on some rows or all, does not count against a candidate.
-        trimmed = [(n, cells[:-1] if len(cells) > 2 and not cells[-1] else cells) for n, cells in rows]
         if separator == WHITESPACE and any(cells[0].endswith(tuple(",;|")) for _, cells in rows[-2:]):
             return 0  # these spaces only follow the real separator
+        # A trailing separator, on some rows or all, does not count against a candidate.
+        trimmed = [(n, cells[:-1] if len(cells) > 2 and not cells[-1] else cells) for n, cells in rows]
         fits = [_usual_width(some) for some in (rows, trimmed) if some]
-        return max((count for width, count in fits if width > 1), default=0)
+        return max((count / len(rows) for width, count in fits if width > 1), default=0)
 
     fits = {separator: fit(separator) for separator in SEPARATORS}
     # Decimal commas look regular too, so a few faulty rows must not hand the file to the comma.
-    if (best := max("\t;|", key=fits.__getitem__)) and fits[best] > max(1, 0.6 * fits[","]):
+    if fits[","] < 1 and max(fits[other] for other in "\t;|") > 0.6 * fits[","]:
         fits[","] = 0
-    return max(fits, key=lambda separator: (fits[separator], not fits[separator] and separator == ","))
+    return max(fits, key=fits.__getitem__) if any(fits.values()) else ","
 
 
 def sniff(chunk: Chunk, source: Source, request: Request) -> Dialect:

@@ -60,12 +60,13 @@ def _settle_feature(rows: Csr, j: int, penalty: Penalty, weights: Array, sums: A
     penalty.settled[j] = clock
     for k in range(weights.shape[1]):
         at = cell(rows, k, j)
-        if weight := weights[at]:
+        weight = weights[at]
+        if weight != 0:
             sign = math.copysign(1.0, weight)
-            first, taken = _charge_one(weight, penalty.paid[at] if l1 else 0.0, l1, penalty.l2, since)
+            first, taken = _charge_one(weight, penalty.paid[at] if l1 > 0 else 0.0, l1, penalty.l2, since)
             size, idle_taken, area = _charge_idle(first, l1, penalty, clock - since - 1)
             weights[at] = sign * size
-            if l1:
+            if l1 > 0:
                 penalty.paid[at] -= sign * (taken + idle_taken)
             if sums.size:
                 sums[at] += sign * (clock * size - first - area) - since * weight
@@ -99,8 +100,8 @@ def _settle_sparse(
     for p in range(rows.starts[i], rows.starts[i + 1]):
         _settle_feature(rows, u64(rows.indices[p]), penalty, weights, sums, clock)
     if gains is not None:
-        for j in gains.centred:
-            _settle_feature(rows, u64(j), penalty, weights, sums, clock)
+        for centred in gains.centred:
+            _settle_feature(rows, u64(centred), penalty, weights, sums, clock)
 
 
 settle = by_storage(_settle_dense, _settle_sparse)  # the weights that row i reads; all of them for -1

@@ -1,0 +1,94 @@
+import os
+from pathlib import Path
+
+import pytest
+from helpers import assert_same, blobs, libsvm, python, table, text_of, write
+
+from fastperc import Source, Trainer
+
+X, Y = blobs()
+
+
+def train(path="a/train.csv", **options):
+    run = Trainer(epochs=2).start(Source(path, **options))
+    return run.data.tables[0].cache, run.finish()
+
+
+def entries():
+    return list(Path("a/.fastperc_cache").glob("*-*"))
+
+
+@pytest.fixture(autouse=True)
+def source(in_empty_folder):
+    write("a/train.csv", table(X, Y))
+
+
+@pytest.mark.parametrize("content", [table(X, Y), libsvm(X, Y)], ids=["csv", "libsvm"])
+def test_miss_hit_and_off_give_one_model(content):
+    write("a/train.csv", content)
+    states, models = zip(train(cache=False), train(), train(), strict=True)
+    assert states == ("off", "miss", "hit")
+    assert_same(models[0], models[1])
+    assert_same(models[0], models[2])
+
+
+def test_an_edit_that_keeps_size_and_time_replaces_the_entry():
+    train()
+    train(ignore="x0")
+    before = os.stat("a/train.csv")
+    write("a/train.csv", table(X, (Y + 1) % 3))
+    os.utime("a/train.csv", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert os.path.getsize("a/train.csv") == before.st_size
+    assert_same(train()[1], Trainer(epochs=2).fit(X, (Y + 1) % 3))
+    assert len(entries()) == 1
+
+
+def test_namesakes_and_other_options_have_their_own_entries(monkeypatch):
+    write("b/train.csv", table(X[:, 1:], Y))
+    monkeypatch.setenv("FASTPERC_CACHE_DIR", "shared")
+    for state in ("miss", "hit"):
+        found = [train(), train("b/train.csv"), train(ignore="x0,x1")]
+        assert [(cache, model.schema.width) for cache, model in found] == [(state, 7), (state, 6), (state, 5)]
+    assert not entries()
+    for j in range(7):
+        train(ignore=f"x{j}")
+    assert len(list(Path("shared").iterdir())) == 4 + 1
+
+
+@pytest.mark.parametrize("name", ["numbers.npy", "labels.npy", "entry.json"])
+@pytest.mark.parametrize("damage", [lambda b: b[: len(b) // 2], lambda b: b"", lambda b: b[:-9] + b"7" * 9, lambda b: b.replace(b"120", b"119")])
+def test_a_damaged_entry_is_rewritten(name, damage):
+    _, expected = train()
+    file = entries()[0] / name
+    file.write_bytes(damage(file.read_bytes()))
+    (first, model), (second, _) = train(), train()
+    assert (first, second) == ("miss", "hit")
+    assert_same(model, expected)
+
+
+def test_an_unwritable_folder_trains_all_the_same():
+    state, model = train(cache_dir="a/train.csv/below")
+    assert state == "unwritable"
+    assert_same(model, train()[1])
+
+
+def test_only_the_owner_can_read_it():
+    train()
+    assert not any(path.stat().st_mode & 0o077 for path in [entries()[0], *entries()[0].iterdir()])
+
+
+def test_a_hit_needs_no_polars():
+    train()
+    code = "import sys, fastperc; fastperc.Trainer().fit('a/train.csv'); print('polars' in sys.modules)"
+    assert python(code).stdout == "False\n"
+
+
+def test_list_and_clear_touch_nothing_else(cli):
+    train()
+    train(write("a/other.csv", text_of(table(X, Y))))
+    write("a/.fastperc_cache/my-notes/keep.txt", "mine")
+    assert "train.csv   120" in cli("cache list").out
+    assert cli("cache clear a/other.csv").out.startswith("Deleted 1 cached table,")
+    assert cli("cache clear").out.startswith("Deleted 1 cached table,")
+    assert cli("cache list").out.startswith("0 cached tables")
+    assert [path.name for path in entries()] == ["my-notes"]

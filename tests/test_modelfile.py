@@ -1,0 +1,101 @@
+import json
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import FIXTURES, animals, blobs, write
+from scipy import sparse
+
+from fastperc import DataError, Model, ModelError, Trainer
+
+
+@pytest.mark.parametrize("name", ["linear", "kernel"])
+def test_a_model_of_format_1_predicts_and_resumes_as_it_did(name):
+    model, expected = Model.load(FIXTURES / f"format-1-{name}.npz"), json.loads((FIXTURES / "format-1.json").read_text())[name]
+    rows = write("rows.csv", (FIXTURES / "format-1.csv").read_text())
+    assert model.predict(rows).tolist() == expected["labels"]
+    np.testing.assert_allclose(model.decision_function(rows), expected["scores"], atol=1e-9)
+    np.testing.assert_allclose(model.predict_proba(rows)[:, 0], expected["first_probability"], atol=1e-9)
+    losses = [epoch.loss for epoch in Trainer(epochs=2).fit(rows, resume=model).history]
+    np.testing.assert_allclose(losses, expected["resumed"], atol=1e-9)
+
+
+def parts_of(model):
+    model.save("model.npz")
+    with np.load("model.npz", allow_pickle=False) as file:
+        arrays = dict(file)
+    return json.loads(arrays.pop("meta").tobytes()), arrays
+
+
+def rewritten(meta, arrays, save=np.savez):
+    save("model.npz", meta=np.frombuffer(json.dumps(meta).encode(), np.uint8), **arrays)
+    return "model.npz"
+
+
+def test_the_documented_formula_gives_the_scores():
+    X, y = blobs()
+    model = Trainer().fit(X, y)
+    meta, arrays = parts_of(model)
+    weights = arrays["state.weights"] - arrays["state.sums"] / meta["state"]["clock"]
+    bias = arrays["state.bias"] - arrays["state.bias_sums"] / meta["state"]["clock"]
+    scores = meta["state"]["unit"] * ((X - arrays["scaling.centre"]) @ weights.T + bias)
+    np.testing.assert_allclose(scores, model.decision_function(X))
+
+
+def test_foreign_newer_and_damaged_files():
+    meta, arrays = parts_of(Trainer().fit(*blobs()))
+    whole = Path("model.npz").read_bytes()
+    np.savez("other.npz", weights=np.ones(3))
+    for make, cause in [
+        (lambda: "absent.npz", "No such file"),
+        (lambda: "other.npz", "not a fastperc model"),
+        (lambda: write("data.csv", "a,b\n"), "not a fastperc model"),
+        (lambda: write("cut.npz", whole[:-99]), "damaged"),
+        (lambda: rewritten(meta | {"version": 2}, arrays), "Upgrade fastperc"),
+        (lambda: rewritten(meta, arrays | {"state.weights": arrays["state.weights"][:, 1:]}), "damaged"),
+        (lambda: rewritten(meta, arrays | {"state.bias": arrays["state.bias"] * np.nan}), "damaged"),
+        (lambda: rewritten(meta, arrays | {"state.bias": np.array([{}] * 3)}), "damaged"),
+        (lambda: rewritten(meta, arrays, np.savez_compressed), "damaged"),
+    ]:
+        with pytest.raises(ModelError, match=cause):
+            Model.load(make())
+
+
+def test_a_changed_byte_is_refused_or_harmless(tries=300):
+    X, y = blobs()
+    model, rng = Trainer(epochs=1).fit(X, y), np.random.default_rng(0)
+    model.save("model.npz")
+    whole = Path("model.npz").read_bytes()
+    for at in rng.integers(len(whole), size=tries):
+        with suppress(ModelError):
+            loaded = Model.load(write("changed.npz", whole[:at] + rng.bytes(1) + whole[at + 1 :]))
+            np.testing.assert_array_equal(loaded.decision_function(X), model.decision_function(X))
+
+
+def slots(value):
+    for key in list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from slots(value[key])
+
+
+@pytest.mark.parametrize("kernel", [None, "rbf"])
+def test_no_edited_field_ends_in_a_traceback(kernel):
+    rows = write("animals.csv", animals())
+    meta, arrays = parts_of(Trainer(epochs=1, calibrate=True, kernel=kernel).fit(rows))
+    for holder, key in list(slots(meta)):
+        original = holder[key]
+        for holder[key] in (None, -1, 0, 10**30, 1.5, "x", [], {}):
+            with suppress(ModelError, DataError):
+                assert len(Model.load(rewritten(meta, arrays)).predict(rows)) == 90
+        holder[key] = original
+
+
+@pytest.mark.parametrize("name", ["rows", "classes", "support.indices", "support.starts"])
+@pytest.mark.parametrize("value", [-1, 10**6])
+def test_indices_are_checked_before_a_kernel_sees_them(name, value):
+    X, y = blobs()
+    meta, arrays = parts_of(Trainer(kernel="rbf").fit(sparse.csr_array(X), y))
+    arrays[f"state.{name}"][1] = np.array(value).astype(arrays[f"state.{name}"].dtype)
+    with pytest.raises(ModelError, match="damaged"):
+        Model.load(rewritten(meta, arrays))
