@@ -252,7 +252,7 @@ def prefetch(_: Any, array: Any, start: Any, count: Any) -> Any:
         # The trip count ignores alignment, so that it is the same for each dense row and well predicted.
         with cgutils.for_range_slice(builder, I64(0), builder.add(size, I64(64)), I64(64)) as (offset, _):
             address = builder.inttoptr(builder.add(first, offset), cgutils.voidptr_t)
-            v.call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))  # to read, into L2
+            v.call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))  # to read, into L1
 
     return types.void(array, types.intp, types.intp), build
 
