@@ -97,7 +97,9 @@ class LinearState:
 
     def with_classes(self, places: Array, count: int) -> "LinearState":
         held = {name: getattr(self, name) for name in ("weights", "bias", "sums", "bias_sums", "paid")}
-        grown: dict[str, Any] = {name: among(old, places, count) for name, old in held.items() if old is not None}
+        grown: dict[str, Any] = {
+            name: among(old, places, count) for name, old in held.items() if old is not None
+        }
         return replace(self, **grown)
 
 

@@ -102,7 +102,9 @@ class Settings:
         if self.rule != "perceptron" or self.kernel in ("rbf", "poly"):
             return 1.0
         weights = self.class_weight.values() if isinstance(self.class_weight, Mapping) else ()
-        return 10 * self.lr * max([1.0, *weights]) if scaling == "standard" else 0.0  # ten of the largest steps
+        return (
+            10 * self.lr * max([1.0, *weights]) if scaling == "standard" else 0.0
+        )  # ten of the largest steps
 
     @property
     def l1_l2(self) -> tuple[float, float]:

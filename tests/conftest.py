@@ -7,7 +7,9 @@ from hypothesis import HealthCheck, settings
 from fastperc.cli import status_of
 from scripts.mnist_to_csv import mnist as read_mnist
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 

@@ -36,7 +36,9 @@ def dense(X):
 
 
 def text_of(rows, separator=",", end="\n"):
-    return "".join(separator.join(f"{c:g}" if isinstance(c, float) else str(c) for c in row) + end for row in rows)
+    return "".join(
+        separator.join(f"{c:g}" if isinstance(c, float) else str(c) for c in row) + end for row in rows
+    )
 
 
 def write(name, content):
@@ -66,7 +68,15 @@ def animals(rows=90, seed=0):
     for n in range(rows):
         k = n % 3
         mass = "" if n == 7 else round(1000 * (k + 1) + rng.normal() * 150, 1)
-        out.append([n + 100, mass, ["fur", "down", "scales"][k if n % 10 else 0], round(k + rng.random(), 2), ["cat", "hen", "ray"][k]])
+        out.append(
+            [
+                n + 100,
+                mass,
+                ["fur", "down", "scales"][k if n % 10 else 0],
+                round(k + rng.random(), 2),
+                ["cat", "hen", "ray"][k],
+            ]
+        )
     return out
 
 
@@ -80,4 +90,6 @@ def process(args, **options):
 
 
 def python(code, **options):
-    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300, **options)
+    return subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, timeout=300, **options
+    )

@@ -50,10 +50,20 @@ def test_json_reports_the_accuracy_of_predict(cli):
     *epochs, done = cli("train train.csv test.csv --json -o model.npz").events
     assert [(epoch["event"], epoch["epoch"]) for epoch in epochs] == [("epoch", n) for n in range(1, 31)]
     assert {"mistakes", "test_errors", "test_accuracy", "seconds", "samples_per_second"} <= epochs[0].keys()
-    assert (done["event"], done["train_rows"], done["features"], done["classes"]) == ("done", 200, 7, [0, 1, 2])
-    assert done["test_accuracy"] == np.mean(np.array(cli("predict model.npz test.csv").out.split(), int) == y[200:])
+    assert (done["event"], done["train_rows"], done["features"], done["classes"]) == (
+        "done",
+        200,
+        7,
+        [0, 1, 2],
+    )
+    assert done["test_accuracy"] == np.mean(
+        np.array(cli("predict model.npz test.csv").out.split(), int) == y[200:]
+    )
     alone = cli("train train.csv --json").events[-1]
-    assert (alone["test_accuracy"], alone["train_accuracy"]) == (None, Model.load("model.npz").score("train.csv"))
+    assert (alone["test_accuracy"], alone["train_accuracy"]) == (
+        None,
+        Model.load("model.npz").score("train.csv"),
+    )
     assert "Training accuracy" in cli("train train.csv").out
 
 
@@ -64,7 +74,10 @@ def test_options_reach_the_trainer(cli):
     cli(f"train data.csv {options} --epochs 2 -o model.npz")
     cli("train data.csv --resume model.npz --epochs 3 -o model.npz")
     settings = {"rule": "pa2", "multiclass": "ovr", "penalty": "elasticnet", "alpha": 0.01, "l1_ratio": 0.5}
-    assert_same(Model.load("model.npz"), Trainer(**settings, class_weight={0: 2}, intercept=False, seed=3, epochs=5).fit(X, y))
+    assert_same(
+        Model.load("model.npz"),
+        Trainer(**settings, class_weight={0: 2}, intercept=False, seed=3, epochs=5).fit(X, y),
+    )
 
 
 def test_predict(cli, trained):
@@ -87,7 +100,11 @@ def test_eval_agrees_with_scikit_learn(cli):
     expected = metrics.precision_recall_fscore_support(y, predicted, labels=[0, 1, 2])
     np.testing.assert_allclose([report[name] for name in ("precision", "recall", "f1", "support")], expected)
     assert report["confusion"] == metrics.confusion_matrix(y, predicted, labels=[0, 1, 2]).tolist()
-    assert (report["accuracy"], report["baseline"], report["unseen"]) == (np.mean(y == predicted), np.bincount(y).max() / 300, 5)
+    assert (report["accuracy"], report["baseline"], report["unseen"]) == (
+        np.mean(y == predicted),
+        np.bincount(y).max() / 300,
+        5,
+    )
     assert f"Accuracy  {report['accuracy']:.2%}" in cli("eval model.npz test.csv").out
 
 
@@ -104,13 +121,19 @@ def test_hardest_gives_the_line_of_a_wrong_label(cli):
     rows = animals()
     rows[40][-1] = "ray"
     write("train.csv", [*rows[:5], [], [], *rows[5:]])
-    assert cli("train train.csv --hardest 1").out.splitlines()[-1].split()[:3] == ["train.csv:43", "ray", "cat"]
+    assert cli("train train.csv --hardest 1").out.splitlines()[-1].split()[:3] == [
+        "train.csv:43",
+        "ray",
+        "cat",
+    ]
 
 
 @pytest.mark.parametrize("kernel", ["", "--kernel rbf"])
 def test_cv_picks_and_saves_the_best(cli, kernel):
     write("data.csv", table(*blobs(300)))
-    *trials, done = cli(f"cv data.csv --folds 3 --grid average=false,true --grid epochs=1,4 --json -o best.npz {kernel}").events
+    *trials, done = cli(
+        f"cv data.csv --folds 3 --grid average=false,true --grid epochs=1,4 --json -o best.npz {kernel}"
+    ).events
     assert [len(trial["scores"]) for trial in trials] == [3] * 4
     assert done["mean"] == max(trial["mean"] for trial in trials)
     settings = Model.load("best.npz").settings
@@ -163,9 +186,16 @@ def test_refusals_change_no_file(cli, trained, args, mention):
 
 def test_users_text_stays_text(cli):
     names = ["\x1b]0;x\x07\x1b[31mred", "[bold]b[/nope]:smile:", "=1+1"]
-    rows = [["label", "\x1b[2Ja", "[link]", "note"]] + [[names[n % 3], n % 3 + 0.5, names[n % 3], "@cmd"] for n in range(30)]
+    rows = [["label", "\x1b[2Ja", "[link]", "note"]] + [
+        [names[n % 3], n % 3 + 0.5, names[n % 3], "@cmd"] for n in range(30)
+    ]
     write("data.csv", rows)
-    commands = ["train data.csv -o model.npz --hardest 30", "eval model.npz data.csv", "inspect model.npz", "predict model.npz data.csv"]
+    commands = [
+        "train data.csv -o model.npz --hardest 30",
+        "eval model.npz data.csv",
+        "inspect model.npz",
+        "predict model.npz data.csv",
+    ]
     for command in [*commands, "predict model.npz data.csv --scores -o -"]:
         _, out, err = cli(command)
         assert "\x1b" not in out + err
@@ -177,7 +207,13 @@ def test_a_terminal_gets_a_progress_bar():
     write("data.csv", table(*blobs()))
     reader, terminal = pty.openpty()
     code = "from fastperc import cli; cli.terminal._QUIET_SECONDS = 0; cli.run()"
-    subprocess.run([sys.executable, "-c", code, "train", "data.csv"], stderr=terminal, stdout=subprocess.DEVNULL, env=os.environ | {"TERM": "xterm"}, check=True)
+    subprocess.run(
+        [sys.executable, "-c", code, "train", "data.csv"],
+        stderr=terminal,
+        stdout=subprocess.DEVNULL,
+        env=os.environ | {"TERM": "xterm"},
+        check=True,
+    )
     assert b"Reading data.csv" in os.read(reader, 1 << 16)
 
 

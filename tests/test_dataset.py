@@ -18,7 +18,9 @@ def test_parts_share_one_schema():
     header, *rows = animals()
     rows.sort(key=lambda row: row[-1])
     for n in range(3):  # each has one class, and the last has its columns in another order
-        write(f"parts/{n}.csv", [row[:: -1 if n == 2 else 1] for row in [header, *rows[30 * n : 30 * n + 30]]])
+        write(
+            f"parts/{n}.csv", [row[:: -1 if n == 2 else 1] for row in [header, *rows[30 * n : 30 * n + 30]]]
+        )
     whole, parts = Trainer().fit(write("whole.csv", [header, *rows])), Trainer().fit("parts/*.csv")
     assert parts.feature_names == whole.feature_names
     np.testing.assert_allclose(parts.decision_function("parts/*.csv"), whole.decision_function("whole.csv"))
@@ -34,8 +36,12 @@ def test_sparse_parts_may_differ_in_width():
     assert_same(Trainer(scale="common").fit("?.svm"), Trainer(scale="common").fit(rows, Y))
 
 
-@pytest.mark.parametrize("content", [table(X / 7, Y), libsvm(X, Y), animals(4000)], ids=["numbers", "sparse", "mixed"])
-@pytest.mark.parametrize("options", [{}, {"holdout": 0.2, "penalty": "l1", "class_weight": "balanced"}], ids=["plain", "options"])
+@pytest.mark.parametrize(
+    "content", [table(X / 7, Y), libsvm(X, Y), animals(4000)], ids=["numbers", "sparse", "mixed"]
+)
+@pytest.mark.parametrize(
+    "options", [{}, {"holdout": 0.2, "penalty": "l1", "class_weight": "balanced"}], ids=["plain", "options"]
+)
 @pytest.mark.parametrize("cache", [True, False])
 def test_streaming_in_file_order_equals_memory(squeeze, content, options, cache):
     source, trainer = Source(write("data", content), cache=cache), Trainer(shuffle=False, epochs=2, **options)
@@ -58,7 +64,9 @@ def test_a_streamed_file_sorted_by_class_trains_well(squeeze):
     run = Trainer(epochs=3).start(path)
     blocks = list(run.data.blocks(np.random.default_rng(0).shuffle))
     assert len(blocks) > 10
-    assert sorted(row.tobytes() for block in blocks for row in block.rows) == sorted(row.tobytes() for row in X.astype(np.uint8))
+    assert sorted(row.tobytes() for block in blocks for row in block.rows) == sorted(
+        row.tobytes() for row in X.astype(np.uint8)
+    )
     assert run.finish().score(X, Y) > expected - 0.01
     assert cross_validate(path, epochs=3).best.mean > expected - 0.02
     with pytest.raises(DataError, match="--kernel needs all rows"):
@@ -72,4 +80,6 @@ def test_kept_columns_follow_their_rows_across_files_and_blocks(squeeze, cli):
     cli("train a.csv b.csv --no-test -o model.npz --epochs 1")
     squeeze()
     labels = cli("predict model.npz a.csv b.csv").out.split()
-    assert cli("predict model.npz a.csv b.csv --keep id").out.split() == [f"{row[0]},{label}" for row, label in zip(rows, labels, strict=True)]
+    assert cli("predict model.npz a.csv b.csv --keep id").out.split() == [
+        f"{row[0]},{label}" for row, label in zip(rows, labels, strict=True)
+    ]

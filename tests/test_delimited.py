@@ -46,7 +46,8 @@ SAME = {
     "label last, no header": [[*row[1:], row[0]] for row in ROWS[1:]],
     "label inside": [[*row[1:3], row[0], *row[3:]] for row in ROWS],
     "savetxt": [[f"{cell:.18e}" for cell in row] for row in ROWS[1:]],
-    "label spellings": [ROWS[0]] + [[["{}", "{}.0", "+{}", '"{}"'][n % 4].format(row[0]), *row[1:]] for n, row in enumerate(ROWS[1:])],
+    "label spellings": [ROWS[0]]
+    + [[["{}", "{}.0", "+{}", '"{}"'][n % 4].format(row[0]), *row[1:]] for n, row in enumerate(ROWS[1:])],
     "row index": [["" if n == 0 else n - 1, *row] for n, row in enumerate(ROWS)],
     "row index, no header": [[n, *row] for n, row in enumerate(ROWS[1:])],
     "id": [[*row, "ID" if n == 0 else n * 7 % 50] for n, row in enumerate(ROWS)],
@@ -102,7 +103,10 @@ REFUSED = {
     "long row": (with_cell(60, 2, "1,2"), "line 61 has 6 columns, not 5"),
     "short and long": (with_cell(60, 2, "1,2", [*ROWS[:59], ROWS[59][:4], *ROWS[60:]]), "line 60 has 4"),
     "missing label": (with_cell(50, 0, "NA"), "line 51 has no label"),
-    **{cell: (with_cell(70, 2, f'"{cell}"'), f"line 71, column 'x1': '{cell}'") for cell in ("oops", "#DIV/0!", "inf", "1,234.5", "5%")},
+    **{
+        cell: (with_cell(70, 2, f'"{cell}"'), f"line 71, column 'x1': '{cell}'")
+        for cell in ("oops", "#DIV/0!", "inf", "1,234.5", "5%")
+    },
     "oops after blanks": (text_of(with_cell(3, 2, "oops")).replace("\n", "\n\n"), "line 7, column 'x1'"),
     "oops in the first row": (with_cell(0, 2, "oops", ROWS[1:]), "line 1 has 'oops'"),
     "overflow": (with_cell(9, 2, "1e308"), "line 10.*overflow"),
@@ -143,7 +147,10 @@ def test_each_guess_has_an_override(content, options):
     assert_same(fit(content, **options), Trainer(epochs=3).fit(X, Y))
 
 
-@pytest.mark.parametrize("names", [["0", "1"], ["-1", "+1"], ["B", "M"], ["-5", "2", "10", "1000000"], ["2", "10", "x"], ["FALSE", "TRUE"]])
+@pytest.mark.parametrize(
+    "names",
+    [["0", "1"], ["-1", "+1"], ["B", "M"], ["-5", "2", "10", "1000000"], ["2", "10", "x"], ["FALSE", "TRUE"]],
+)
 def test_classes_are_sorted_and_keep_their_spelling(names):
     for order in (1, -1):
         assert fit(table(X, (names * 40)[:80][::order])).schema.labels.names == names
@@ -169,7 +176,12 @@ def test_text_columns():
     base = model.coef[:, :2] @ [2, 1] + model.intercept
     np.testing.assert_allclose(scores, [base, base + model.coef[:, 4], base + model.coef[:, 2]])
     assert "x1=7" in fit(CLEAN, categorical="x1").feature_names
-    assert "x1=3+" in fit([ROWS[0]] + [[*row[:2], ["0", "1", "2", "3+"][n % 4], *row[3:]] for n, row in enumerate(ROWS[1:])]).feature_names
+    assert (
+        "x1=3+"
+        in fit(
+            [ROWS[0]] + [[*row[:2], ["0", "1", "2", "3+"][n % 4], *row[3:]] for n, row in enumerate(ROWS[1:])]
+        ).feature_names
+    )
     assert fit("a,kind\n" + "red,yes\nblue,no\n" * 9, label="kind").feature_names == ["a=blue", "a=red"]
     assert fit("red,yes\nblue,no\n" * 9, label=1).history[0].rows == 18
 
@@ -242,13 +254,23 @@ def test_a_weight_column_and_binary_tasks():
     with pytest.raises(DataError, match="line 4, column 'w'"):
         fit(with_cell(3, 5, -1, rows), weight="w")
     assert_same(Trainer(positive="1,2.0").fit("plain.csv"), Trainer().fit(X, Y > 0))
-    assert_same(Trainer(threshold=0.7).fit(write("real.csv", table(X, Y + X[:, 0] / 100))), Trainer().fit(X, Y > 0))
+    assert_same(
+        Trainer(threshold=0.7).fit(write("real.csv", table(X, Y + X[:, 0] / 100))), Trainer().fit(X, Y > 0)
+    )
     for options, cause in [({"threshold": 9}, "no row positive"), ({"positive": "7"}, "names '7'")]:
         with pytest.raises(DataError, match=cause):
             Trainer(**options).fit("plain.csv")
 
 
-@pytest.mark.parametrize(("limit", "cause"), [("COLUMNS", "limit is 2"), ("CLASSES", "over 2 values"), ("CATEGORIES", "over 2 categories"), ("WEIGHTS", "15 weights")])
+@pytest.mark.parametrize(
+    ("limit", "cause"),
+    [
+        ("COLUMNS", "limit is 2"),
+        ("CLASSES", "over 2 values"),
+        ("CATEGORIES", "over 2 categories"),
+        ("WEIGHTS", "15 weights"),
+    ],
+)
 def test_limits(monkeypatch, limit, cause):
     monkeypatch.setattr(limits, limit, 2)
     with pytest.raises(DataError, match=cause):

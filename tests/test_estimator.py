@@ -37,7 +37,11 @@ def test_one_changed_import_gives_the_same_weights(classes):
     options = {"max_iter": 5, "class_weight": {"c": 2}}
 
     def arguments():
-        return {"coef_init": np.ones((outputs, 9)), "intercept_init": np.ones(outputs), "sample_weight": np.arange(200) % 3}
+        return {
+            "coef_init": np.ones((outputs, 9)),
+            "intercept_init": np.ones(outputs),
+            "sample_weight": np.arange(200) % 3,
+        }
 
     theirs = linear_model.Perceptron(tol=None, shuffle=False, **options).fit(X, y, **arguments())
     for rows in (X, sparse.csr_matrix(X)):

@@ -26,7 +26,9 @@ def litter():
 
 
 def launch(args, **options):
-    return subprocess.Popen([*FASTPERC, *args.split()], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+    return subprocess.Popen(
+        [*FASTPERC, *args.split()], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+    )
 
 
 KILLED_AT_EACH_STEP = """
@@ -56,7 +58,11 @@ print(step)
 """
 
 
-@pytest.mark.parametrize("action", ["Model.load('new.npz').save('model.npz')", "Trainer(epochs=2).fit('data.csv')"], ids=["model", "cache"])
+@pytest.mark.parametrize(
+    "action",
+    ["Model.load('new.npz').save('model.npz')", "Trainer(epochs=2).fit('data.csv')"],
+    ids=["model", "cache"],
+)
 def test_kill_9_at_every_file_operation(action):
     Trainer(epochs=1).fit(X, Y).save("model.npz")
     Trainer(epochs=2).fit(X, Y).save("new.npz")
@@ -81,7 +87,10 @@ def test_a_full_disk_spares_the_run_and_the_earlier_model():
 
 
 def test_eight_first_runs_at_once_then_a_truncated_kernel_cache():
-    env, command = os.environ | {"NUMBA_CACHE_DIR": "kernels"}, "train data.csv --classic --epochs 2 --threshold"
+    env, command = (
+        os.environ | {"NUMBA_CACHE_DIR": "kernels"},
+        "train data.csv --classic --epochs 2 --threshold",
+    )
     runs = [launch(f"{command} {n % 2} -o {n}.npz", env=env) for n in range(8)]
     assert any("Compiling" in err for _, err in [run.communicate(timeout=280) for run in runs])
     for n in range(8):
@@ -99,7 +108,10 @@ def test_eight_first_runs_at_once_then_a_truncated_kernel_cache():
 
 def test_an_upgrade_of_one_helper_never_runs_stale_code():
     shutil.copytree(ROOT / "fastperc", "fastperc")  # `python -m` finds this copy first
-    env, command = os.environ | {"NUMBA_CACHE_DIR": "kernels"}, "train data.csv --classic --epochs 1 --threshold 0 -o"
+    env, command = (
+        os.environ | {"NUMBA_CACHE_DIR": "kernels"},
+        "train data.csv --classic --epochs 1 --threshold 0 -o",
+    )
     process(f"{command} old.npz", env=env, check=True)
     rules = Path("fastperc/kernels/rules.py")
     rules.write_text(rules.read_text().replace("return 1.0", "return 2.00"))
@@ -111,7 +123,9 @@ def test_with_no_writable_home_kernels_are_kept_in_a_private_temporary_folder():
     os.mkdir("temp")
     env = {name: value for name, value in os.environ.items() if "CACHE" not in name}
     env |= {"HOME": os.path.abspath("data.csv/home"), "TMPDIR": os.path.abspath("temp")}
-    compiled = ["Compiling" in process("train data.csv --classic", env=env, check=True).stderr for _ in range(2)]
+    compiled = [
+        "Compiling" in process("train data.csv --classic", env=env, check=True).stderr for _ in range(2)
+    ]
     assert compiled == [True, False]
     (folder,) = Path("temp").glob("fastperc-*")
     folder.chmod(0o777)  # others could have planted code now
@@ -144,7 +158,10 @@ def test_a_closed_pipe_ends_quietly(command):
 def test_ctrl_c_keeps_the_finished_epochs_and_any_earlier_model(earlier):
     if earlier:
         write("model.npz", "earlier")
-    run = launch("train data.csv --epochs 10000000 -o model.npz", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    run = launch(
+        "train data.csv --epochs 10000000 -o model.npz",
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     for _ in range(5):
         run.stdout.readline()
     run.send_signal(signal.SIGINT)
@@ -159,7 +176,10 @@ def test_ctrl_c_keeps_the_finished_epochs_and_any_earlier_model(earlier):
 PAST_A_LIMIT = {
     "columns": (lambda: ("0," * 1_000_001 + "1\n") * 2, "limit is 1,000,000"),
     "classes": (lambda: "label,a\n" + "".join(f"c{n},1\n" for n in range(10_001)) * 3, "over 10,000"),
-    "categories": (lambda: "label,a\n" + "".join(f"{n % 2},c{max(0, n - 3000)}\n" for n in range(1_004_000)), "over 1,000,000"),
+    "categories": (
+        lambda: "label,a\n" + "".join(f"{n % 2},c{max(0, n - 3000)}\n" for n in range(1_004_000)),
+        "over 1,000,000",
+    ),
     "index": (lambda: "1 4294967297:1\n", "134,217,727"),
     "weights": (lambda: "".join(f"{n % 9} 134217727:1\n" for n in range(99)), "536,870,912"),
     "line": (lambda: "a" * (70 << 20), "no line end"),
@@ -171,7 +191,11 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory(limit):
     make, mention = PAST_A_LIMIT[limit]
     write("big.txt", make())
     env = os.environ | {"POLARS_MAX_THREADS": "2"}  # each thread's stack counts towards the cap
-    result = process("train big.txt --threads 2", env=env, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9)))
+    result = process(
+        "train big.txt --threads 2",
+        env=env,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9)),
+    )
     assert result.returncode == 1
     assert result.stderr.startswith("Error: big.txt")
     assert mention in result.stderr

@@ -21,7 +21,9 @@ X, Y = blobs(60, 6)
 
 
 def idx(array):
-    return struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.astype(np.uint8).tobytes()
+    return (
+        struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.astype(np.uint8).tobytes()
+    )
 
 
 def saved(save, *args, **named):
@@ -39,7 +41,9 @@ FORMATS = {
     "libsvm": lambda X, y: libsvm(X, y).encode(),
     "parquet": lambda X, y: saved(pl.DataFrame(X, orient="row").with_columns(label=y).write_parquet),
     "npz": lambda X, y: saved(np.savez, X=X, y=y),
-    "compressed npz": lambda X, y: saved(np.savez_compressed, x_train=np.asfortranarray(X), y_train=y, x_test=X, y_test=y),
+    "compressed npz": lambda X, y: saved(
+        np.savez_compressed, x_train=np.asfortranarray(X), y_train=y, x_test=X, y_test=y
+    ),
     "npy": lambda X, y: saved(np.save, np.column_stack([y, X]).astype(">f8")),
 }
 
@@ -65,11 +69,18 @@ def test_standard_input(form):
     assert_same(type(from_file).load("model.npz"), from_file)
 
 
-NUMBERS = st.one_of(st.integers(-300, 300).map(float), st.floats(-1e99, 1e99).filter(lambda x: x == 0 or abs(x) > 1e-99))
+NUMBERS = st.one_of(
+    st.integers(-300, 300).map(float), st.floats(-1e99, 1e99).filter(lambda x: x == 0 or abs(x) > 1e-99)
+)
 
 
 @settings(max_examples=120)
-@given(st.sampled_from(list(FORMATS)), st.integers(1, 5).flatmap(lambda w: st.lists(st.lists(NUMBERS, min_size=w, max_size=w), min_size=2, max_size=9)))
+@given(
+    st.sampled_from(list(FORMATS)),
+    st.integers(1, 5).flatmap(
+        lambda w: st.lists(st.lists(NUMBERS, min_size=w, max_size=w), min_size=2, max_size=9)
+    ),
+)
 def test_any_numbers_read_back_equal(form, rows):
     X, y = np.array(rows), np.arange(len(rows)) % 2
     X[0, -1] = 7  # LIBSVM has no other way to state its width
@@ -80,7 +91,12 @@ def test_any_numbers_read_back_equal(form, rows):
 
 @settings(max_examples=80)
 @given(
-    st.lists(st.text(",;\t\"'\n #é字x|", max_size=6).map(lambda text: f"a{text}z"), min_size=2, max_size=4, unique=True),
+    st.lists(
+        st.text(",;\t\"'\n #é字x|", max_size=6).map(lambda text: f"a{text}z"),
+        min_size=2,
+        max_size=4,
+        unique=True,
+    ),
     st.sampled_from(",;\t|"),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
 )
@@ -97,14 +113,20 @@ def mangled(content, rng):
     data = bytearray(content)
     for _ in range(rng.integers(1, 4)):
         at, kind = rng.integers(min(len(data), 200) if rng.random() < 0.5 else len(data)), rng.integers(4)
-        piece = rng.choice([b'"', b",", b"\n", b"\r", b":", b" ", b"-", b"e999", b"\0", b"\xff", b"#", b"9" * 30, b"nan"])
-        data[at : [at + 1, at, at + 9, len(data)][kind]] = bytes([rng.integers(256)]) if kind == 0 else piece or b"\0"
+        piece = rng.choice(
+            [b'"', b",", b"\n", b"\r", b":", b" ", b"-", b"e999", b"\0", b"\xff", b"#", b"9" * 30, b"nan"]
+        )
+        data[at : [at + 1, at, at + 9, len(data)][kind]] = (
+            bytes([rng.integers(256)]) if kind == 0 else piece or b"\0"
+        )
     return bytes(data)
 
 
 @pytest.mark.parametrize("form", [*FORMATS, "animals", "idx"])
 def test_no_mangled_file_ends_in_a_traceback_or_reaches_a_kernel_unchecked(form, tries=150):
-    content = {"animals": text_of(animals(20)).encode(), "idx": idx(np.column_stack([Y, X * 20]))}.get(form) or FORMATS[form](X[:20], Y[:20])
+    content = {"animals": text_of(animals(20)).encode(), "idx": idx(np.column_stack([Y, X * 20]))}.get(
+        form
+    ) or FORMATS[form](X[:20], Y[:20])
     options = {"label": 0} if form in ("npy", "idx") else {}
     model, rng = start(content, **options).finish(), np.random.default_rng(0)
     for _ in range(tries):
@@ -125,11 +147,15 @@ def test_libsvm_indices_mean_the_same_in_every_file(monkeypatch):
     messy = "# made by hand\n+1 qid:3 2:1 0:1 # note\n\n-1\t1:2.5  \r\n-1\n" * 9
     run = start(messy)
     assert run.data.sparse
-    np.testing.assert_array_equal(to_dense(next(run.data.blocks()).rows), [[1, 0, 1], [0, 2.5, 0], [0, 0, 0]] * 9)
+    np.testing.assert_array_equal(
+        to_dense(next(run.data.blocks()).rows), [[1, 0, 1], [0, 2.5, 0], [0, 0, 0]] * 9
+    )
     model = run.finish()
     assert model.schema.labels.names == ["-1", "+1"]
     for later in ("1 2:1 9:1\n", "2:1\n"):
-        np.testing.assert_array_equal(model.decision_function(write("test", later)), model.decision_function([[0, 0, 1]]))
+        np.testing.assert_array_equal(
+            model.decision_function(write("test", later)), model.decision_function([[0, 0, 1]])
+        )
 
 
 @pytest.mark.parametrize(
@@ -139,7 +165,10 @@ def test_libsvm_indices_mean_the_same_in_every_file(monkeypatch):
         ("1 134217728:1", "over the limit"),
         ("1 2:1 2:3", "stands twice"),
         ("1,2 1:1", "single label"),
-        *[(f"1 1:1 {token}", "not index:value") for token in ("3", "3:", "3:x", "-3:1", "3:nan", "3:inf", "3:1:1", "::1", ":1")],
+        *[
+            (f"1 1:1 {token}", "not index:value")
+            for token in ("3", "3:", "3:x", "-3:1", "3:nan", "3:inf", "3:1:1", "::1", ":1")
+        ],
     ],
 )
 def test_libsvm_refusals(line, cause):

@@ -61,12 +61,18 @@ def test_equals_the_reference(storage, classes, options):
 
 @pytest.mark.parametrize("storage", STORAGES)
 @pytest.mark.parametrize("scale", ["standard", "common"])
-@pytest.mark.parametrize("options", [{"margin": 0.3}, {"intercept": False, "margin": 0.3}, *ROUNDED[:2], ROUNDED[5]], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"margin": 0.3}, {"intercept": False, "margin": 0.3}, *ROUNDED[:2], ROUNDED[5]], ids=str
+)
 def test_folded_scaling_equals_scaling_the_rows(storage, scale, options):
     X, y = blobs(60, 9, 3, density=np.linspace(0.1, 1, 9))
     X[:, 0], X[:, 4] = 5, X[:, 6] > 0
     X = STORAGES[storage](X)
-    Z = reference.standardised(dense(X), options.get("intercept", True)) if scale == "standard" else dense(X) / abs(X).max()
+    Z = (
+        reference.standardised(dense(X), options.get("intercept", True))
+        if scale == "standard"
+        else dense(X) / abs(X).max()
+    )
     options = options if "rule" in options else {"margin": 0.0} | options
     weights, bias, _ = reference.linear(Z, y, 4, **options)
     model = fit(X, y, scale=scale, **options)
@@ -100,7 +106,10 @@ def test_lazy_penalty_spans_gaps_longer_than_its_table():
         ({"class_weight": {0: 2.0}},) * 2,
         ({"class_weight": "balanced"},) * 2,
         *[({"penalty": name, "alpha": 0.0137},) * 2 for name in ("l1", "l2", "elasticnet")],
-        *[({"rule": name, "lr": 0.01}, {"loss": "hinge", "learning_rate": name, "eta0": 0.01}) for name in ("pa1", "pa2")],
+        *[
+            ({"rule": name, "lr": 0.01}, {"loss": "hinge", "learning_rate": name, "eta0": 0.01})
+            for name in ("pa1", "pa2")
+        ],
         ({"average": True},) * 2,
     ],
     ids=str,
@@ -118,15 +127,25 @@ def near_ties(classes):
     """Rows whose scores differ by less than a sketch can see, in columns of very different sizes."""
     rng = np.random.default_rng(1)
     base = rng.normal(size=(10, 80)) * 10.0 ** rng.integers(-6, 7, 80)
-    return base[rng.integers(0, 10, 300)] * (1 + 1e-7 * rng.normal(size=(300, 80))), rng.integers(0, classes, 300)
+    return base[rng.integers(0, 10, 300)] * (1 + 1e-7 * rng.normal(size=(300, 80))), rng.integers(
+        0, classes, 300
+    )
 
 
 @pytest.mark.parametrize("classes", [2, 7])
-@pytest.mark.parametrize("options", [{"scale": "common"}, {"scale": "standard", "rule": "pa1"}, {"scale": "none", "multiclass": "ovr"}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [{"scale": "common"}, {"scale": "standard", "rule": "pa1"}, {"scale": "none", "multiclass": "ovr"}],
+    ids=str,
+)
 @pytest.mark.parametrize("kind", ["uint8", "int16", "float32", "float64", "near ties", "huge", "tiny"])
 def test_fast_paths_change_nothing(monkeypatch, kind, options, classes):
     X, y = near_ties(classes) if kind == "near ties" else blobs(300, 77, classes, high=255)
-    X = X * {"huge": 1e40, "tiny": 1e-40}[kind] if kind in ("huge", "tiny") else STORAGES.get(kind, np.array)(X)
+    X = (
+        X * {"huge": 1e40, "tiny": 1e-40}[kind]
+        if kind in ("huge", "tiny")
+        else STORAGES.get(kind, np.array)(X)
+    )
     plain = Trainer(epochs=6, **options).fit(X, y)
     monkeypatch.setattr(linear_learner, "WORTH_NARROWING", 0)
     run = Trainer(epochs=6, **options).start(X, y)

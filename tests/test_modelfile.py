@@ -12,7 +12,10 @@ from fastperc import DataError, Model, ModelError, Trainer
 
 @pytest.mark.parametrize("name", ["linear", "kernel"])
 def test_a_model_of_format_1_predicts_and_resumes_as_it_did(name):
-    model, expected = Model.load(FIXTURES / f"format-1-{name}.npz"), json.loads((FIXTURES / "format-1.json").read_text())[name]
+    model, expected = (
+        Model.load(FIXTURES / f"format-1-{name}.npz"),
+        json.loads((FIXTURES / "format-1.json").read_text())[name],
+    )
     rows = write("rows.csv", (FIXTURES / "format-1.csv").read_text())
     assert model.predict(rows).tolist() == expected["labels"]
     np.testing.assert_allclose(model.decision_function(rows), expected["scores"], atol=1e-9)
@@ -74,7 +77,9 @@ def test_a_changed_byte_is_refused_or_harmless(tries=300):
 
 
 def slots(value):
-    for key in list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+    for key in (
+        list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    ):
         yield value, key
         yield from slots(value[key])
 

@@ -39,12 +39,20 @@ def fit(client, rows, *args, **settings):
 
 def test_a_local_cluster_listens_on_loopback_only(client):
     family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    addresses = {c.laddr.ip for one in family for c in one.net_connections() if c.status == psutil.CONN_LISTEN}
+    addresses = {
+        c.laddr.ip for one in family for c in one.net_connections() if c.status == psutil.CONN_LISTEN
+    }
     assert addresses == {"127.0.0.1"}
 
 
-@pytest.mark.parametrize("content", [table(X / 7, Y), libsvm(X, Y), animals()], ids=["numbers", "sparse", "mixed"])
-@pytest.mark.parametrize("options", [{}, {"rule": "pa1", "multiclass": "ovr", "class_weight": "balanced"}], ids=["plain", "options"])
+@pytest.mark.parametrize(
+    "content", [table(X / 7, Y), libsvm(X, Y), animals()], ids=["numbers", "sparse", "mixed"]
+)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"rule": "pa1", "multiclass": "ovr", "class_weight": "balanced"}],
+    ids=["plain", "options"],
+)
 def test_one_shard_equals_local_training(client, content, options):
     assert_same(fit(client, write("data", content), **options), fit(None, "data", **options))
 
@@ -56,9 +64,15 @@ def test_the_model_depends_on_neither_the_workers_nor_the_door(client):
     assert "Training accuracy" in result.stdout
     assert_same(Model.load("model.npz"), expected)
     frame = dd.from_pandas(pd.DataFrame(X).add_prefix("x").assign(label=Y), npartitions=4)
-    for args in [(da.from_array(X, (500, 3)), da.from_array(Y, 700)), (frame,), (frame.drop(columns="label"), frame.label)]:
+    for args in [
+        (da.from_array(X, (500, 3)), da.from_array(Y, 700)),
+        (frame,),
+        (frame.drop(columns="label"), frame.label),
+    ]:
         assert_same(Trainer(epochs=4).fit(*args, client=client), expected)
-    assert_same(Trainer(epochs=2).fit("part*.csv", client=client, resume=fit(client, "part*.csv", epochs=2)), expected)
+    assert_same(
+        Trainer(epochs=2).fit("part*.csv", client=client, resume=fit(client, "part*.csv", epochs=2)), expected
+    )
 
 
 def test_the_schema_is_agreed_over_all_shards(client):
@@ -103,7 +117,10 @@ def test_an_unreachable_scheduler(monkeypatch):
     with socket.socket() as ours:  # bound but not listening, so nothing else can be there
         ours.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
-        with pytest.raises(FastpercError, match=f"No Dask scheduler answers at {address}"), shards.connected(address, None):
+        with (
+            pytest.raises(FastpercError, match=f"No Dask scheduler answers at {address}"),
+            shards.connected(address, None),
+        ):
             pass
 
 

@@ -12,7 +12,17 @@ from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fastperc import DataError, Model, ModelError, SettingsError, Source, Trainer, cross_validate, linear_learner, splits
+from fastperc import (
+    DataError,
+    Model,
+    ModelError,
+    SettingsError,
+    Source,
+    Trainer,
+    cross_validate,
+    linear_learner,
+    splits,
+)
 from fastperc.arrays import narrowed
 
 VARIANTS = [
@@ -88,7 +98,9 @@ def test_narrowing_is_exact_when_the_odd_value_comes_last(late):
     np.testing.assert_array_equal(narrowed(X), X)
 
 
-@pytest.mark.parametrize("names", [["b", "a", "c"], [10, -5, 10**6], [2.0, 1.0, 3.0], ["10", "2", "02"], [True, False]])
+@pytest.mark.parametrize(
+    "names", [["b", "a", "c"], [10, -5, 10**6], [2.0, 1.0, 3.0], ["10", "2", "02"], [True, False]]
+)
 def test_predictions_are_of_the_labels_own_type(names):
     y = np.array(names)[np.arange(60) % len(names)]
     X = np.eye(3)[np.arange(60) % len(names)]
@@ -137,7 +149,10 @@ def test_a_damaged_sparse_matrix_never_reaches_a_kernel(index):
             call()
 
 
-@pytest.mark.parametrize(("rows", "cause"), [(spoiled(np.nan), "NaN"), (X[:, 1:], "6 features"), (sparse.csr_array(X[:, 1:]), "6 features")])
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [(spoiled(np.nan), "NaN"), (X[:, 1:], "6 features"), (sparse.csr_array(X[:, 1:]), "6 features")],
+)
 def test_bad_rows_are_not_predicted(rows, cause):
     model = Trainer().fit(X, Y)
     for call in (model.predict, lambda rows: model.score(rows, Y)):
@@ -163,7 +178,10 @@ def test_single_settings_override_classic():
 
 def test_classic_alone_counts_a_tie_as_an_error():
     rows, y, test = [[1, 0], [0, 1]], [0, 1], ([[1, 1]], [0])
-    errors = [Trainer(classic=c, shuffle=False, average=False).fit(rows, y, test=test).history[-1].test_errors for c in (True, False)]
+    errors = [
+        Trainer(classic=c, shuffle=False, average=False).fit(rows, y, test=test).history[-1].test_errors
+        for c in (True, False)
+    ]
     assert errors == [1, 0]
 
 
@@ -237,7 +255,12 @@ def test_files_and_frames_give_the_same_model():
     path = write("animals.csv", animals())
     expected, polars, pandas = Trainer().fit(path), pl.read_csv(path), pd.read_csv(path)
     mixed = pandas.astype({"coat": "category", "mass": "Float64"})
-    for args in [(Source(path, label="class"),), (polars,), (pandas, "class"), (mixed.drop(columns="class"), mixed["class"])]:
+    for args in [
+        (Source(path, label="class"),),
+        (polars,),
+        (pandas, "class"),
+        (mixed.drop(columns="class"), mixed["class"]),
+    ]:
         model = Trainer().fit(*args)
         assert_same(model, expected)
         for rows in (path, polars, pandas[["legs", "coat", "mass"]]):
@@ -259,7 +282,10 @@ def test_defaults_come_close_to_logistic_regression(name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     search = cross_validate(X, y)
     peer = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-    assert search.best.mean > cross_val_score(peer, X, y, cv=PredefinedSplit(splits.folds(y, 5, 0))).mean() - 0.02
+    assert (
+        search.best.mean
+        > cross_val_score(peer, X, y, cv=PredefinedSplit(splits.folds(y, 5, 0))).mean() - 0.02
+    )
 
 
 def test_cross_validation_equals_fitting_each_fold_apart():

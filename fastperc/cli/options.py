@@ -104,7 +104,11 @@ learning = section(
     ("--average/--no-average", bool, "Use the mean of the weights over training.  [default: average]"),
     ("--scale", _choice("scale"), "By column, by one factor, or not at all.  [default: auto]"),
     ("--rule", _choice("rule"), "pa1 and pa2 are passive-aggressive.  [default: perceptron]"),
-    ("--margin", float, "Also learn from right answers that lead by at most this.  [default: 1 for pa1, pa2, rbf and poly; else 10 with standard scaling; else 0]"),
+    (
+        "--margin",
+        float,
+        "Also learn from right answers that lead by at most this.  [default: 1 for pa1, pa2, rbf and poly; else 10 with standard scaling; else 0]",
+    ),
     ("--multiclass", _choice("multiclass"), "One contest, or each class against the rest.  [default: joint]"),
     ("--penalty", _choice("penalty"), "[default: none]"),
     ("--alpha", float, "The penalty's strength.  [default: 0.0001]"),

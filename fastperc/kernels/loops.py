@@ -78,11 +78,9 @@ def learn(
                 _changed(rows, state, k, gains, screen)
         prefetch(batch.labels, coming, 1)
         if screen is None:
-            fetch(rows, coming)
-            dots(rows, i, state.weights, state.scores)
+            dots(rows, i, coming, state.weights, state.scores)
         else:
-            fetch(screen.rows, coming)
-            estimate(screen, i, state.scores)
+            estimate(screen, i, coming, state.scores)
         for k in range(len(state.scores)):
             state.scores[k] += state.intercept[k]
         wrong, moved, loss = _judge(contest, rows, i, clock + n, batch, state, rule, gains, screen)
@@ -182,7 +180,6 @@ def _changed(rows: Any, state: State, k: int, gains: Gains | None, screen: Scree
 @kernel
 def score(rows: Any, picks: Array, weights: Array, intercept: Array, unit: float, out: Array) -> None:
     for n in range(len(picks)):
-        fetch(rows, picks[min(n + 4, len(picks) - 1)])
-        dots(rows, picks[n], weights, out[n])
+        dots(rows, picks[n], picks[min(n + 4, len(picks) - 1)], weights, out[n])
         for k in range(len(intercept)):
             out[n, k] = (out[n, k] + intercept[k]) * unit

@@ -58,15 +58,15 @@ def _dense_cell(rows: Array, k: int, j: int) -> tuple[Any, Any]:
 
 @helper
 def dense_dot(rows: Array, i: int, weights: Array, k: int) -> float:
-    return _dot_one(rows, i, weights, k)[0]
+    return _dot_one(rows, i, weights, k, None)[0]
 
 
-def _dense_dots(rows: Array, i: int, weights: Array, out: Array) -> None:
+def _dense_dots(rows: Array, i: int, coming: int, weights: Array, out: Array) -> None:
     tiled = len(weights) - len(weights) % TILE
     for k in range(0, tiled, TILE):
-        out[k], out[k + 1], out[k + 2], out[k + 3], out[k + 4] = _dot_tile(rows, i, weights, k)
+        out[k], out[k + 1], out[k + 2], out[k + 3], out[k + 4] = _dot_tile(rows, i, weights, k, coming)
     for k in range(tiled, len(weights)):
-        out[k] = dense_dot(rows, i, weights, k)
+        out[k] = _dot_one(rows, i, weights, k, coming)[0]
 
 
 def _dense_add_centre(rows: Array, gains: Gains, step: float, weights: Array, k: int) -> None:
@@ -111,7 +111,8 @@ def _sparse_cell(rows: Csr, k: int, j: int) -> tuple[Any, Any]:
     return u64(j), u64(k)
 
 
-def _sparse_dots(rows: Csr, i: int, weights: Array, out: Array) -> None:
+def _sparse_dots(rows: Csr, i: int, coming: int, weights: Array, out: Array) -> None:
+    fetch(rows, coming)
     if weights.shape[1] > 1:
         _mix(rows.values, rows.indices, rows.starts[i], rows.starts[i + 1], weights, out)
         return
@@ -156,7 +157,7 @@ fetch = by_storage(_dense_fetch, _sparse_fetch)  # (rows, i): start loading row 
 span = by_storage(_dense_span, _sparse_span)  # (rows, i): the range of positions p in row i
 entry = by_storage(_dense_entry, _sparse_entry)  # (rows, i, p): the column and the value at p
 cell = by_storage(_dense_cell, _sparse_cell)  # (rows, k, j): the index of a weight
-dots = by_storage(_dense_dots, _sparse_dots)  # (rows, i, weights, out): row i with every class
+dots = by_storage(_dense_dots, _sparse_dots)  # (rows, i, coming, weights, out): with every class
 centre_dot = by_storage(_dense_centre_dot, _sparse_centre_dot)  # (rows, gains, weights, k)
 # Dense rows are centred value by value, sparse rows in a pass of their own.
 _shifted = by_storage(_dense_shifted, _sparse_shifted)

@@ -60,11 +60,11 @@ def refresh(screen: Screen, weights: Array, intercept: float, k: int) -> None:
 
 
 @helper
-def estimate(screen: Screen, i: int, out: Array) -> None:
+def estimate(screen: Screen, i: int, coming: int, out: Array) -> None:
     if len(out) == 1:  # with no other classes to interleave, a longer vector hides the latency
-        out[0] = _dot_wide(screen.rows, i, screen.weights, 0)[0]
+        out[0] = _dot_wide(screen.rows, i, screen.weights, 0, coming)[0]
     else:
-        dots(screen.rows, i, screen.weights, out)
+        dots(screen.rows, i, coming, screen.weights, out)
 
 
 @helper

@@ -61,6 +61,10 @@ class Lanes:
         name = f"llvm.masked.load.{_suffix(stored)}.p0"
         return self.convert(self.call(name, stored, address, I32(1), mask, stored(None)), dtype)
 
+    def prefetch(self, address: Any) -> None:
+        address = self.builder.bitcast(address, cgutils.voidptr_t)
+        self.call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))  # data to read, into L1
+
     def store(self, vector: Any, address: Any, mask: Any = None) -> None:
         address = self.builder.bitcast(address, self.type.as_pointer())
         if mask is None:
@@ -129,13 +133,14 @@ def _suffix(vector_type: Any) -> str:
 
 
 def dot_tile(height: int, classes: int, lanes: int) -> Any:
-    """Make `f(rows, i, weights, k)`: the dot products of `height` rows from i with `classes` from k.
+    """Make `f(rows, i, weights, k, coming)`: the dot products of `height` rows from i with `classes` from k.
 
-    They come as a flat tuple, row by row. A tile shares its loads and conversions.
+    They come as a flat tuple, row by row. A tile shares its loads and conversions. Row `coming`
+    is prefetched along the way: asked for all at once, its lines would stall the CPU.
     """
 
     @intrinsic
-    def tile(_: Any, rows: Any, i: Any, weights: Any, k: Any) -> Any:
+    def tile(_: Any, rows: Any, i: Any, weights: Any, k: Any, coming: Any) -> Any:
         short = weights.dtype == types.int16
 
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -149,20 +154,28 @@ def dot_tile(height: int, classes: int, lanes: int) -> Any:
             def load(kind: Any, array: Any, first: Any, offset: int, j: Any, mask: Any) -> Any:
                 return v.load(v.address(kind, array, builder.add(first, I64(offset)), j), kind.dtype, mask)
 
+            def ask_for(j: Any) -> None:
+                if coming != types.none:
+                    v.prefetch(v.address(rows, args[0], args[4], j))
+
             def step(j: Any, mask: Any) -> None:
+                for offset in range(0, v.count, 512 // rows.dtype.bitwidth):  # once per cache line
+                    ask_for(builder.add(j, I64(offset)))
                 xs = [load(rows, args[0], args[1], r, j, mask) for r in range(height)]
                 for c in range(classes):
                     w = load(weights, args[2], args[3], c, j, mask)
                     for x, row_sums in zip(xs, sums, strict=True):
                         v.add_product(row_sums[c], x, w)
 
-            v.sweep(v.size(rows, args[0], 1), step)
+            width = v.size(rows, args[0], 1)
+            v.sweep(width, step)
+            ask_for(builder.sub(width, I64(1)))
             return context.make_tuple(
                 builder, signature.return_type, [v.total(s) for row in sums for s in row]
             )
 
         return types.UniTuple(types.float64 if short else weights.dtype, height * classes)(
-            rows, types.intp, weights, types.intp
+            rows, types.intp, weights, types.intp, coming
         ), build
 
     return tile
@@ -251,8 +264,7 @@ def prefetch(_: Any, array: Any, start: Any, count: Any) -> Any:
         size = builder.mul(builder.sub(args[2], I64(1)), I64(array.dtype.bitwidth // 8))
         # The trip count ignores alignment, so that it is the same for each dense row and well predicted.
         with cgutils.for_range_slice(builder, I64(0), builder.add(size, I64(64)), I64(64)) as (offset, _):
-            address = builder.inttoptr(builder.add(first, offset), cgutils.voidptr_t)
-            v.call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))  # to read, into L1
+            v.prefetch(builder.inttoptr(builder.add(first, offset), cgutils.voidptr_t))
 
     return types.void(array, types.intp, types.intp), build
 

@@ -20,7 +20,9 @@ def main(groups: tuple[str, ...], full: bool) -> None:
     warnings.filterwarnings("ignore", module="sklearn")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed program has its bytecode
     WORK.mkdir(parents=True, exist_ok=True)
-    libraries = ", ".join(f"{name} {version(name)}" for name in ("numba", "polars", "scikit-learn", "mlpack", "vowpalwabbit"))
+    libraries = ", ".join(
+        f"{name} {version(name)}" for name in ("numba", "polars", "scikit-learn", "mlpack", "vowpalwabbit")
+    )
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {libraries}")
     for group in [GROUPS[name] for name in groups] or QUICK + SLOW * full:
         group()

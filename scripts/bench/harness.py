@@ -39,7 +39,13 @@ def race(contenders: Mapping[str, Contender]) -> dict[str, Measured]:
 
 
 def clock(seconds: float) -> str:
-    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} µs"
+    return (
+        f"{seconds:.3g} s"
+        if seconds >= 1
+        else f"{seconds * 1e3:.3g} ms"
+        if seconds >= 1e-3
+        else f"{seconds * 1e6:.0f} µs"
+    )
 
 
 def row(*cells: object) -> None:
@@ -74,7 +80,14 @@ def compare(
     for n, name in enumerate(names):
         ratio, goal = found[name].seconds / found["fastperc"].seconds, goals[n] if n < len(goals) else None
         verdict = "" if goal is None else f"{goal:.3g}x" + (" **missed**" if ratio < goal else "")
-        row("" if n else job, "" if n else cell("fastperc"), name, cell(name), f"{ratio:.{2 if ratio < 3 else 1}f}x", verdict)
+        row(
+            "" if n else job,
+            "" if n else cell("fastperc"),
+            name,
+            cell(name),
+            f"{ratio:.{2 if ratio < 3 else 1}f}x",
+            verdict,
+        )
     return found
 
 
@@ -102,7 +115,9 @@ print(json.dumps([time.perf_counter() - began, peak / 1e6, run.stdout[-20000:]])
 
 def process(*command: object, **options: Any) -> Finished:
     launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
-    return Finished(*json.loads(subprocess.run(launcher, stdout=subprocess.PIPE, check=True, cwd=ROOT, **options).stdout))
+    return Finished(
+        *json.loads(subprocess.run(launcher, stdout=subprocess.PIPE, check=True, cwd=ROOT, **options).stdout)
+    )
 
 
 def fastperc(*args: object, **options: Any) -> Finished:

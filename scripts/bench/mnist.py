@@ -30,7 +30,9 @@ def digits() -> tuple[Any, ...]:
 def on_test(model: Any, binary: bool = False) -> float:
     """fastperc is given the bytes, and the peers those divided by 255."""
     *_, X, y = digits()
-    return model.score(X if type(model).__module__.startswith("fastperc") else X / 255, y > 4 if binary else y)
+    return model.score(
+        X if type(model).__module__.startswith("fastperc") else X / 255, y > 4 if binary else y
+    )
 
 
 def main() -> None:
@@ -55,7 +57,10 @@ def main() -> None:
     compare(
         "Textbook, shuffled",
         lambda: Trainer(classic=True, shuffle=True).fit(X, high),
-        {"scikit-learn, float64": lambda: peers.plain().fit(floats, high), "scikit-learn, CSR": lambda: peers.plain().fit(by_rows, high)},
+        {
+            "scikit-learn, float64": lambda: peers.plain().fit(floats, high),
+            "scikit-learn, CSR": lambda: peers.plain().fit(by_rows, high),
+        },
         binary,
         (18, 2),
     )
@@ -87,9 +92,17 @@ def draw_chart(seconds: dict[str, float]) -> None:
     names = sorted(seconds, key=seconds.__getitem__)
     figure = Figure((7.5, 2.5), dpi=120, layout="constrained")
     axes = figure.subplots()
-    bars = axes.barh(names, [seconds[name] for name in names], color=["#b2182b" if n == "fastperc" else "#9fb3c8" for n in names])
+    bars = axes.barh(
+        names,
+        [seconds[name] for name in names],
+        color=["#b2182b" if n == "fastperc" else "#9fb3c8" for n in names],
+    )
     axes.bar_label(bars, [clock(seconds[name]) for name in names], padding=4)
-    axes.set(title="MNIST, two classes, 30 epochs: time to fit (shorter is better)", xticks=[], xlim=(0, 1.12 * max(seconds.values())))
+    axes.set(
+        title="MNIST, two classes, 30 epochs: time to fit (shorter is better)",
+        xticks=[],
+        xlim=(0, 1.12 * max(seconds.values())),
+    )
     axes.invert_yaxis()
     axes.spines[["top", "right", "bottom"]].set_visible(False)
     figure.savefig(WORK / "speed.png")
@@ -105,19 +118,35 @@ def command() -> None:
 
     def fresh(*caches: str) -> Any:
         with tempfile.TemporaryDirectory(dir=WORK) as folder:
-            return fastperc(*textbook[:-2], env=os.environ | {"FASTPERC_CACHE_DIR": folder} | dict.fromkeys(caches, folder))
+            return fastperc(
+                *textbook[:-2],
+                env=os.environ | {"FASTPERC_CACHE_DIR": folder} | dict.fromkeys(caches, folder),
+            )
 
     heading("The command, as a whole process")
     bare = partial(process, sys.executable, WORK / "bare.py")
     bare()
-    cached = compare("Textbook, cached", lambda: fastperc(*textbook), script | {"one cached Numba call": bare}, accuracy, (5, 1 / 1.3))
+    cached = compare(
+        "Textbook, cached",
+        lambda: fastperc(*textbook),
+        script | {"one cached Numba call": bare},
+        accuracy,
+        (5, 1 / 1.3),
+    )
     compare("Textbook, writing the cache", fresh, script, accuracy, (2.5,))
     compare("Textbook, `--no-cache`", lambda: fastperc(*textbook, "--no-cache"), script, accuracy, (2.5,))
     compare("Textbook, the very first run", lambda: fresh("NUMBA_CACHE_DIR"), script, accuracy, (1 / 1.5,))
     default = {"Polars + scikit-learn": lambda: python(peers.SCRIPT, *CSV, "digits")}
     compare("Ten classes, cached", lambda: fastperc(*textbook[:3], *textbook[6:]), default, accuracy)
     ours, theirs = (cached[name].result.peak for name in ("fastperc", *script))
-    row("Peak memory, cached", f"{ours:.0f} MB", *script, f"{theirs:.0f} MB", f"{theirs / ours:.1f}x", "4x" + " **missed**" * (theirs < 4 * ours))
+    row(
+        "Peak memory, cached",
+        f"{ours:.0f} MB",
+        *script,
+        f"{theirs:.0f} MB",
+        f"{theirs / ours:.1f}x",
+        "4x" + " **missed**" * (theirs < 4 * ours),
+    )
 
 
 def family() -> None:
@@ -134,23 +163,59 @@ def family() -> None:
     for name, (ours, theirs) in rules.items():
         fit, peer = Trainer(average=False, scale="common", **ours).fit, peers.sgd(**theirs).fit
         goal = 2 if "penalty" in ours else 8
-        compare(f"{name}, bytes", partial(fit, X, high), {"`SGDClassifier`": partial(peer, floats, high)}, partial(on_test, binary=True), (goal,))
-        compare(f"{name}, noisy float64", partial(fit, noisy, high), {"`SGDClassifier`": partial(peer, noisy, high)}, lambda model: model.score(X_test / 255, digits()[4] > 4))
+        compare(
+            f"{name}, bytes",
+            partial(fit, X, high),
+            {"`SGDClassifier`": partial(peer, floats, high)},
+            partial(on_test, binary=True),
+            (goal,),
+        )
+        compare(
+            f"{name}, noisy float64",
+            partial(fit, noisy, high),
+            {"`SGDClassifier`": partial(peer, noisy, high)},
+            lambda model: model.score(X_test / 255, digits()[4] > 4),
+        )
     heading("Ten classes, prediction and small inputs")
     for name, ours, theirs in [("One against the rest", {"multiclass": "ovr"}, {}), ("PA-I", *rules["PA-I"])]:
         fit, peer = Trainer(epochs=10, average=False, **ours).fit, peers.sgd(10, **theirs).fit
-        compare(f"{name}, bytes, 10 epochs", partial(fit, X, y), {"`SGDClassifier`": partial(peer, floats, y)}, on_test, (8,))
+        compare(
+            f"{name}, bytes, 10 epochs",
+            partial(fit, X, y),
+            {"`SGDClassifier`": partial(peer, floats, y)},
+            on_test,
+            (8,),
+        )
     compare(
         "5-fold `cv`, bytes, 10 epochs",
         lambda: cross_validate(X, y, epochs=10).best.mean,
-        {"`cross_val_score(n_jobs=2)`": lambda: cross_val_score(peers.sgd(10, average=True, n_jobs=1), floats, y, n_jobs=2).mean()},
+        {
+            "`cross_val_score(n_jobs=2)`": lambda: cross_val_score(
+                peers.sgd(10, average=True, n_jobs=1), floats, y, n_jobs=2
+            ).mean()
+        },
         float,
         (10,),
     )
     ours, theirs = Perceptron(max_iter=1).fit(X, y), peers.plain(1).fit(X, y)
-    compare("`predict`, 10,000 rows of bytes", lambda: ours.predict(X_test), {"scikit-learn": lambda: theirs.predict(X_test)}, None, (5,))
-    compare("`predict`, one row", lambda: ours.predict(floats[:1]), {"scikit-learn": lambda: theirs.predict(floats[:1])})
+    compare(
+        "`predict`, 10,000 rows of bytes",
+        lambda: ours.predict(X_test),
+        {"scikit-learn": lambda: theirs.predict(X_test)},
+        None,
+        (5,),
+    )
+    compare(
+        "`predict`, one row",
+        lambda: ours.predict(floats[:1]),
+        {"scikit-learn": lambda: theirs.predict(floats[:1])},
+    )
     flowers, kinds = load_iris(return_X_y=True)
     for name, labels in [("three", kinds), ("two", kinds == 2)]:
         peer = {"scikit-learn": partial(peers.plain().set_params(n_jobs=None).fit, flowers, labels)}
-        compare(f"`fit`, iris, {name} classes", partial(Perceptron().fit, flowers, labels), peer, lambda model, labels=labels: model.score(flowers, labels))
+        compare(
+            f"`fit`, iris, {name} classes",
+            partial(Perceptron().fit, flowers, labels),
+            peer,
+            lambda model, labels=labels: model.score(flowers, labels),
+        )

@@ -51,7 +51,9 @@ def mlpack(X: Array, y: Array, epochs: int = 30) -> Predictor:
     import mlpack
 
     model = mlpack.perceptron(training=X, labels=y.astype(np.intp), max_iterations=epochs)["output_model"]
-    return Predictor(lambda rows: mlpack.perceptron(input_model=model, test=np.array(rows, float))["predictions"].ravel())
+    return Predictor(
+        lambda rows: mlpack.perceptron(input_model=model, test=np.array(rows, float))["predictions"].ravel()
+    )
 
 
 def vowpal_wabbit(X: Array, y: Array, epochs: int = 30) -> Callable[[], Predictor]:
@@ -60,7 +62,9 @@ def vowpal_wabbit(X: Array, y: Array, epochs: int = 30) -> Callable[[], Predicto
 
     folder = tempfile.TemporaryDirectory()
     text = Path(folder.name, "rows.vw")
-    text.write_text("".join(f"{1 if label else -1} | {_pairs(row)}\n" for label, row in zip(y, X, strict=True)))
+    text.write_text(
+        "".join(f"{1 if label else -1} | {_pairs(row)}\n" for label, row in zip(y, X, strict=True))
+    )
 
     def fit(passes: int = epochs) -> Predictor:
         options = f"--cache_file {folder.name}/cache --passes {passes} --holdout_off --loss_function hinge --sgd -b 12"
@@ -76,7 +80,11 @@ def _pairs(row: Array) -> str:
 
 
 def write_libsvm(path: Path, X: Any, y: Array) -> None:
-    pairs = pl.DataFrame({"row": np.repeat(np.arange(X.shape[0]), np.diff(X.indptr)), "j": X.indices, "x": X.data})
-    lines = pairs.group_by("row", maintain_order=True).agg(pl.format("{}:{}", "j", "x").str.join(" ").alias("pairs"))
+    pairs = pl.DataFrame(
+        {"row": np.repeat(np.arange(X.shape[0]), np.diff(X.indptr)), "j": X.indices, "x": X.data}
+    )
+    lines = pairs.group_by("row", maintain_order=True).agg(
+        pl.format("{}:{}", "j", "x").str.join(" ").alias("pairs")
+    )
     frame = pl.DataFrame({"y": y[lines["row"].to_numpy()], "pairs": lines["pairs"]})
     frame.write_csv(path, include_header=False, separator=" ", quote_style="never")

@@ -35,13 +35,36 @@ def reading() -> None:
     write_csv(floats, *samples.dense(102_000, 50))
     peers.write_libsvm(tokens, *samples.scattered(100_000, 50_000, 75))
     heading("Loading, without the cache")
-    compare("CSV of floats, 100 MB", partial(load, floats), {"Polars, bare read": partial(pl.read_csv, floats, has_header=False)}, None, (1 / 1.5,))
-    compare("MNIST's CSV, 110 MB", partial(load, CSV[0]), {"Polars, bare read": partial(pl.read_csv, CSV[0], has_header=False)}, None, (1 / 1.5,))
-    compare("LIBSVM, 95 MB", partial(load, tokens), {"`load_svmlight_file`": partial(load_svmlight_file, tokens)}, None, (5,))
+    compare(
+        "CSV of floats, 100 MB",
+        partial(load, floats),
+        {"Polars, bare read": partial(pl.read_csv, floats, has_header=False)},
+        None,
+        (1 / 1.5,),
+    )
+    compare(
+        "MNIST's CSV, 110 MB",
+        partial(load, CSV[0]),
+        {"Polars, bare read": partial(pl.read_csv, CSV[0], has_header=False)},
+        None,
+        (1 / 1.5,),
+    )
+    compare(
+        "LIBSVM, 95 MB",
+        partial(load, tokens),
+        {"`load_svmlight_file`": partial(load_svmlight_file, tokens)},
+        None,
+        (5,),
+    )
     heading("Memory while loading", "File", "Stored arrays", "Peak, beyond the imports", "Beyond the arrays")
     large, idle = WORK / "large.csv", python(_LOAD).peak
     large.write_bytes(floats.read_bytes() * 10)
-    for name, path in {"CSV of floats, 100 MB": floats, "CSV of floats, 1 GB": large, "MNIST's CSV": CSV[0], "LIBSVM": tokens}.items():
+    for name, path in {
+        "CSV of floats, 100 MB": floats,
+        "CSV of floats, 1 GB": large,
+        "MNIST's CSV": CSV[0],
+        "LIBSVM": tokens,
+    }.items():
         run = python(_LOAD, path)
         stored, peak = int(run.out) / 1e6, run.peak - idle
         row(name, f"{stored:.0f} MB", f"{peak:.0f} MB", f"{peak - stored:.0f} MB")

@@ -59,7 +59,12 @@ def _command(name: str, X: Any, y: Any) -> None:
     (peers.write_libsvm if hasattr(X, "indptr") else write_csv)(path, X, y)
     options = ["--epochs", EPOCHS, "--json", "--no-cache", *([] if hasattr(X, "indptr") else ["--label", 0])]
     script = {"a script": partial(python, _SCRIPT, path)}
-    compare(f"{name}: command", partial(fastperc, "train", path, *options), script, lambda run: run.last["train_accuracy"])
+    compare(
+        f"{name}: command",
+        partial(fastperc, "train", path, *options),
+        script,
+        lambda run: run.last["train_accuracy"],
+    )
 
 
 def _one(name: str, X: Any, y: Any) -> None:
@@ -75,7 +80,9 @@ def _one(name: str, X: Any, y: Any) -> None:
     compare(f"{name}: plain", partial(plain.fit, X, y), others, accuracy, fastest=True)
     ours, theirs = Perceptron(max_iter=EPOCHS), peers.sgd(EPOCHS, average=True, n_jobs=jobs)
     theirs = theirs if sparse else make_pipeline(StandardScaler(), theirs)
-    compare(f"{name}: default", partial(ours.fit, X, y), {"scikit-learn": partial(theirs.fit, X, y)}, accuracy)
+    compare(
+        f"{name}: default", partial(ours.fit, X, y), {"scikit-learn": partial(theirs.fit, X, y)}, accuracy
+    )
     bare = theirs if sparse else theirs[-1]
     compare(f"{name}: predict", partial(ours.predict, X), {"scikit-learn": partial(bare.predict, X)})
     if name not in ("float32", "Fortran order"):  # a text file has neither
@@ -87,9 +94,17 @@ def shapes() -> None:
     for name, make in SHAPES.items():
         _one(name, *make())
     X, y = samples.dense(500_000, 12)
-    words = {f"t{j}": pl.Series(X[:, j] * size).cast(pl.Int32).cast(pl.String) + "w" for j, size in enumerate([1, 2, 5, 20])}
+    words = {
+        f"t{j}": pl.Series(X[:, j] * size).cast(pl.Int32).cast(pl.String) + "w"
+        for j, size in enumerate([1, 2, 5, 20])
+    }
     frame = pl.DataFrame(X[:, 4:].round(3)).with_columns(**words)
     encode = make_column_transformer((OneHotEncoder(), list(words)), remainder=StandardScaler())
     peer = {"scikit-learn": partial(make_pipeline(encode, peers.sgd(EPOCHS, average=True)).fit, frame, y)}
-    compare("Text and numbers: default", partial(Trainer(epochs=EPOCHS).fit, frame, y), peer, lambda model: model.score(frame, y))
+    compare(
+        "Text and numbers: default",
+        partial(Trainer(epochs=EPOCHS).fit, frame, y),
+        peer,
+        lambda model: model.score(frame, y),
+    )
     _command("Text and numbers", frame, y)

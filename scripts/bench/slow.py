@@ -23,7 +23,14 @@ def kernel() -> None:
     compare("Predict", partial(ours.predict, X_test), peer, lambda labels: np.mean(labels == y_test), (50,))
     for name, options in {"cached": CACHE, "`--no-cache`": ["--no-cache"]}.items():
         run = [fastperc("train", *CSV, "--kernel", "rbf", *options) for _ in range(2)][-1]
-        row(f"The command, {name}", f"{run.seconds:.2f} s, {run.peak:.0f} MB", "", "", "", "500 MB" + " **missed**" * (run.peak > 500))
+        row(
+            f"The command, {name}",
+            f"{run.seconds:.2f} s, {run.peak:.0f} MB",
+            "",
+            "",
+            "",
+            "500 MB" + " **missed**" * (run.peak > 500),
+        )
 
 
 def _repeated(times: int) -> Any:
@@ -34,7 +41,16 @@ def _repeated(times: int) -> Any:
 
 
 def memory() -> None:
-    heading("MNIST repeated, 3 epochs, `--memory 500MB`", "Times", "Load, per row", "Train, per row", "Accuracy", "Peak beyond idle", "`predict`", "In order, equal to in memory")
+    heading(
+        "MNIST repeated, 3 epochs, `--memory 500MB`",
+        "Times",
+        "Load, per row",
+        "Train, per row",
+        "Accuracy",
+        "Peak beyond idle",
+        "`predict`",
+        "In order, equal to in memory",
+    )
     tiny = WORK / "tiny.csv"
     tiny.write_bytes(b"".join(CSV[1].read_bytes().splitlines(True)[:100]))
     idle = [fastperc("train", tiny, *CACHE) for _ in range(2)][-1].peak
@@ -45,7 +61,9 @@ def memory() -> None:
         for name, size in {"streamed": "500MB", "whole": "100GB"}.items():
             fastperc(*train, "--no-shuffle", "--memory", size, "-o", WORK / f"{name}.npz")
         same = np.array_equal(*(Model.load(WORK / f"{name}.npz").coef for name in ("streamed", "whole")))
-        predict = fastperc("predict", WORK / "whole.npz", path, "--memory", "500MB", "-o", WORK / "out.csv", *CACHE)
+        predict = fastperc(
+            "predict", WORK / "whole.npz", path, "--memory", "500MB", "-o", WORK / "out.csv", *CACHE
+        )
         rows = first.last["train_rows"]
         row(
             times,
@@ -69,25 +87,49 @@ def cluster() -> None:
 
     X, y, *_ = digits()
     source, rates = Source([_repeated(10)] * 2, cache_dir=WORK / "cache"), {}
-    heading("Two shards of 600,000 MNIST rows, ten classes", "Trainer", "Rows per second", "Accuracy", "Two workers are", "Goal")
+    heading(
+        "Two shards of 600,000 MNIST rows, ten classes",
+        "Trainer",
+        "Rows per second",
+        "Accuracy",
+        "Two workers are",
+        "Goal",
+    )
     for workers in (1, 2):
         with connected(None, workers) as client:
             model = Trainer(epochs=12).fit(source, client=client)
-        rates[f"{workers} worker{'s' * (workers > 1)}"] = _steady(model), on_test(model), 1.6 if workers == 1 else None
+        rates[f"{workers} worker{'s' * (workers > 1)}"] = (
+            _steady(model),
+            on_test(model),
+            1.6 if workers == 1 else None,
+        )
     model = Trainer(epochs=12).fit(source)
     rates["no cluster"] = _steady(model), on_test(model), None
     with connected(None, 2):
         rows = da.concatenate([da.from_array(X).map_blocks(np.divide, 255, dtype=float)] * 4).persist()
         labels, peer = da.concatenate([da.from_array(y)] * 4).persist(), Incremental(Perceptron(n_jobs=2))
-        seconds = race({"peer": lambda: peer.partial_fit(rows, labels, classes=np.arange(10))})["peer"].seconds
+        seconds = race({"peer": lambda: peer.partial_fit(rows, labels, classes=np.arange(10))})[
+            "peer"
+        ].seconds
         rates["dask-ml `Incremental`"] = len(rows) / seconds, on_test(peer.estimator_), 10
     for name, (rate, accuracy, goal) in rates.items():
         ratio = rates["2 workers"][0] / rate
-        row(name, f"{rate:,.0f}", f"{accuracy:.2%}", f"{ratio:.2f}x", f"{goal}x" + " **missed**" * (ratio < goal) if goal else "")
+        row(
+            name,
+            f"{rate:,.0f}",
+            f"{accuracy:.2%}",
+            f"{ratio:.2f}x",
+            f"{goal}x" + " **missed**" * (ratio < goal) if goal else "",
+        )
     heading("Eight shards of MNIST, two workers, 30 epochs", "Shards", "Accuracy", "Training time")
     with connected(None, 2) as client:
-        for name, order in {"as they come": np.arange(len(y)), "sorted by class": np.argsort(y, kind="stable")}.items():
-            model = Trainer().fit(da.from_array(X[order], (7500, -1)), da.from_array(y[order], 7500), client=client)
+        for name, order in {
+            "as they come": np.arange(len(y)),
+            "sorted by class": np.argsort(y, kind="stable"),
+        }.items():
+            model = Trainer().fit(
+                da.from_array(X[order], (7500, -1)), da.from_array(y[order], 7500), client=client
+            )
             row(name, f"{on_test(model):.2%}", clock(sum(epoch.seconds for epoch in model.history)))
 
 
