@@ -1,6 +1,7 @@
 """The two storages for rows, dense and CSR, and the checks that make them safe for a kernel."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,7 +12,8 @@ from fastperc.threads import cores, mapped, spans
 
 Array: TypeAlias = np.ndarray[Any, Any]
 STORAGE = [np.dtype(name) for name in ("uint8", "int16", "float32", "float64")]  # each holds those before it
-_CHUNK = 1 << 18  # values checked at a time: they stay in the CPU's cache from one test to the next
+_RANGES = [(0, 255), (-32768, 32767), (-3e38, 3e38)]
+_CHUNK = 1 << 16  # values checked at a time: they stay in the CPU's cache from one test to the next
 
 
 class Csr(NamedTuple):
@@ -67,26 +69,31 @@ def narrowed(values: Array, missing: bool = False, threads: int | None = None) -
     if values.dtype == np.uint8 or not values.size:
         return frozen(values.astype(np.uint8, copy=False))
     parts = spans(len(values), _CHUNK * len(values) // values.size)
-    # The first chunk nearly always settles the type, so each chunk is checked and converted in one visit.
-    dtype = _narrowest(values[parts[0]], 0, missing)
+    # The first rows nearly always settle the type, so each chunk is checked and converted in one visit.
+    first = values[: 1 + 2000 * len(values) // values.size]
+    dtype = _narrowest(first, 0, missing)
+    if len(first) == len(values):
+        return frozen(values.astype(dtype, order="C", copy=False))
     while True:
         out = values if values.dtype == dtype and values.flags.c_contiguous else np.empty(values.shape, dtype)
-
-        def convert(share: list[slice], out: Array = out) -> np.dtype[Any]:
-            for part in share:
-                needed = _narrowest(values[part], STORAGE.index(out.dtype), missing)
-                if needed != out.dtype:
-                    return needed
-                if out is not values:
-                    out[part] = values[part]
-            return out.dtype
-
-        shares = [parts[share] for share in spans(len(parts), 8)]
-        needs = mapped(convert, shares, threads_for(values.size, threads))
+        shares = [parts[share] for share in spans(len(parts), 32)]
+        needs = mapped(partial(_convert, values, out, missing), shares, threads_for(values.size, threads))
         wider = next((needed for needed in needs if needed != dtype), None)
         if wider is None:
             return frozen(out)
         dtype = wider
+
+
+def _convert(values: Array, out: Array, missing: bool, parts: list[slice]) -> np.dtype[Any]:
+    """Copy these parts, unless one needs a wider type than `out` has. Returns the type that is needed."""
+    for part in parts:
+        chunk = np.ascontiguousarray(values[part])
+        needed = _narrowest(chunk, STORAGE.index(out.dtype), missing)
+        if needed != out.dtype:
+            return needed
+        if out is not values:
+            out[part] = chunk
+    return out.dtype
 
 
 def _narrowest(chunk: Array, first: int, missing: bool) -> np.dtype[Any]:
@@ -97,14 +104,12 @@ def _narrowest(chunk: Array, first: int, missing: bool) -> np.dtype[Any]:
     if (holes and not missing) or max(-low, high) > limits.MAGNITUDE:
         found = "NaN" if low != low else "infinity" if np.isinf([low, high]).any() else f"{max(-low, high):g}"
         raise DataError(f"The features hold {found}. Values must be finite and within {limits.MAGNITUDE:g}.")
-    for dtype, (least, most) in list(zip(STORAGE, [(0, 255), (-32768, 32767), (-3e38, 3e38)], strict=False))[
-        first:
-    ]:
+    for dtype, (least, most) in zip(STORAGE[first:], _RANGES[first:], strict=False):
         if (holes and dtype.kind != "f") or low < least or high > most:
             continue
         if chunk.dtype == dtype or (chunk.dtype.kind in "iu" and dtype.kind != "f"):
             return dtype
-        if np.array_equal(chunk.astype(dtype), chunk, equal_nan=holes):
+        if (same := chunk.astype(dtype) == chunk).all() or (holes and (same | np.isnan(chunk)).all()):
             return dtype
     return STORAGE[-1]
 

@@ -149,8 +149,7 @@ class _Base(ClassifierMixin, BaseEstimator):
         return self._apply(X, lambda scores: scores[:, 0] if scores.shape[1] == 1 else scores)
 
     def predict(self, X: Any) -> Array:
-        numbers = self._apply(X, winners)
-        return self.classes_[numbers]
+        return self._apply(X, lambda scores: self.classes_[winners(scores)])
 
     @available_if(lambda self: self.probability)
     def predict_proba(self, X: Any) -> Array:

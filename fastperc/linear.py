@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fastperc.arrays import Array, Csr, Rows, aligned_zeros, frozen, row_size
+from fastperc.arrays import Array, Csr, Rows, aligned_zeros, frozen, narrowed, row_size, values_of
+from fastperc.epochs import require_finite
 from fastperc.errors import DataError
-from fastperc.kernels.loops import score
+from fastperc.kernels.scores import MANY_CLASSES, score
 from fastperc.scaling import Scaling
 
 
@@ -29,7 +30,11 @@ class Plane:
 
     @cached_property
     def _by_feature(self) -> Array:
-        return frozen(self.weights.T)
+        if self.weights.T.flags.c_contiguous:
+            return frozen(self.weights.T)
+        out = aligned_zeros(*self.weights.T.shape)
+        out[:] = self.weights.T
+        return frozen(out)
 
     @cached_property
     def _by_class(self) -> Array:
@@ -37,8 +42,12 @@ class Plane:
 
     def scores(self, rows: Rows, picks: Array) -> Array:
         out = np.empty((len(picks), self.outputs))
-        weights = self._by_feature if isinstance(rows, Csr) else self._by_class
-        score(rows, picks, weights, frozen(self.intercept), self.unit, out)
+        weights = (
+            self._by_feature if isinstance(rows, Csr) or self.outputs >= MANY_CLASSES else self._by_class
+        )
+        if not score(rows, picks, weights, frozen(self.intercept), self.unit, out):
+            narrowed(values_of(rows))  # raises if the rows are to blame
+            require_finite(out)
         return out
 
 

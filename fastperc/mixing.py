@@ -43,8 +43,8 @@ def learn_share(
     plan = (
         (block, np.array_split(order, shares)[share]) for block, order in visits(data, settings, epoch, shard)
     )
-    tally = learner.learn(plan, Event())
-    return learner.snapshot(), tally
+    tally = learner.learn(plan, Event(), time.perf_counter())
+    return learner.snapshot(last=True), tally
 
 
 def is_skewed(counts: Array) -> bool:
@@ -60,7 +60,7 @@ class MixingLearner:
     def __init__(self, shards: Any, settings: Settings, start: LinearState, class_weights: Array) -> None:
         self.shards, self.settings, self.state, self.class_weights = shards, settings, start, class_weights
 
-    def snapshot(self) -> LinearState:
+    def snapshot(self, last: bool = False) -> LinearState:
         require_finite(self.state.weights, self.state.sums, self.state.bias)
         return self.state
 

@@ -73,7 +73,7 @@ class Model(Record):
         return self.state.plane
 
     def predict(self, X: Any) -> Array:
-        return self.classes[self._apply(X, winners)]
+        return self._apply(X, lambda scores: self.classes[winners(scores)])
 
     def decision_function(self, X: Any) -> Array:
         """A score per row and class. With two classes, one per row: over 0 means the second."""

@@ -8,7 +8,7 @@ from fastperc.epochs import State
 from fastperc.settings import Settings
 
 
-@dataclass(frozen=True)
+@dataclass
 class Epoch:
     epoch: int  # from 1
     rows: int

@@ -109,11 +109,8 @@ class Run:
 
         def trained() -> Iterator[tuple[int, Tally, State | None]]:
             for number, tally in zip(numbers, learner.epochs(numbers, stop), strict=False):
-                yield (
-                    number,
-                    tally,
-                    learner.snapshot() if watched or tally.ending or number == numbers[-1] else None,
-                )
+                last = bool(tally.ending) or number == numbers[-1]
+                yield number, tally, learner.snapshot(last) if watched or last else None
 
         # While one epoch is measured, the next is learned. A kernel model keeps all threads busy with either.
         overlap = (

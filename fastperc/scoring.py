@@ -5,46 +5,52 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastperc.arrays import Array, Rows, as_rows, frozen, narrowed, threads_for, values_of
+from fastperc.arrays import STORAGE, Array, Rows, as_rows, frozen, take, threads_for
 from fastperc.data.dataset import Dataset
-from fastperc.epochs import require_finite
 from fastperc.errors import DataError
 from fastperc.threads import mapped, spans
 
 T = TypeVar("T")
 _STRIDE = 1 << 26  # multiplications per kernel call
-_MOST_SCORES = 1 << 19  # per call
+_MOST_SCORES = 1 << 17  # per call, so that they are still in the CPU's cache when they are used
+_CONVERTED_VALUES = 1 << 17  # likewise
+
+
+def _stretches(count: int, cost: int, most: int, threads: int | None) -> tuple[list[slice], int]:
+    """Even stretches of rows that each cost so much, and the threads that they repay."""
+    threads = threads_for(count * cost // 4, threads)
+    pieces = -(-count // max(1, min(_STRIDE // cost, most)))
+    size = -(-count // max(1, pieces + -pieces % threads))
+    return spans(count, size + -size % 64) or [slice(0, 0)], threads
 
 
 def scored(
     scorer: Any, rows: Rows, picks: Array, use: Callable[[Array, Array], T], threads: int | None
 ) -> Iterator[T]:
     """`use(scores, picks)` for one stretch of the picked rows after another."""
-
-    def one(part: slice) -> T:
-        scores = scorer.scores(rows, picks[part])
-        if not np.isfinite(scores).all():
-            narrowed(values_of(rows))  # raises if the rows are to blame
-            require_finite(scores)
-        return use(scores, picks[part])
-
-    cost = scorer.cost(rows)
-    threads = threads_for(len(picks) * cost // 4, threads)
-    size = min(_STRIDE // cost, _MOST_SCORES // scorer.outputs, -(-len(picks) // threads))
-    return mapped(one, spans(len(picks), size + -size % 64) or [slice(0)], threads)
+    parts, threads = _stretches(len(picks), scorer.cost(rows), _MOST_SCORES // scorer.outputs, threads)
+    return mapped(lambda part: use(scorer.scores(rows, picks[part]), picks[part]), parts, threads)
 
 
 def scored_matrix(
     scorer: Any, X: Any, width: int, use: Callable[[Array], Array], threads: int | None, once: bool = True
 ) -> Array:
-    """`use(scores)` for a caller's array or sparse matrix."""
-    rows = as_rows(X, threads, once)
+    """`use(scores)` for a caller's array or sparse matrix. An array of another form is converted piecemeal."""
+    piecemeal = once and type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf"
+    rows = X if piecemeal else as_rows(X, threads, once)
     if rows.shape[1] != width:
         raise DataError(f"X has {rows.shape[1]:,} features, but the model has {width:,}.")
-    parts = list(
-        scored(scorer, rows, frozen(np.arange(rows.shape[0])), lambda scores, _: use(scores), threads)
-    )
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    dtype = None
+    most = _MOST_SCORES // scorer.outputs
+    if piecemeal and not (X.dtype in STORAGE and X.flags.c_contiguous):
+        dtype, most = X.dtype if X.dtype in STORAGE else np.float64, min(most, _CONVERTED_VALUES // width)
+
+    def one(part: slice) -> Array:
+        some = take(rows, part) if dtype is None else frozen(X[part].astype(dtype, order="C"))
+        return use(scorer.scores(some, frozen(np.arange(some.shape[0]))))
+
+    found = list(mapped(one, *_stretches(rows.shape[0], scorer.cost(rows), most, threads)))
+    return found[0] if len(found) == 1 else np.concatenate(found)
 
 
 def scored_data(

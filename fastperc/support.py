@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastperc.arrays import Array, Csr, Rows, aligned_zeros, frozen, row_size
+from fastperc.epochs import require_finite
 from fastperc.kernels import gram
 from fastperc.kernels.simd import has_byte_products
 from fastperc.scaling import Scaling
@@ -127,7 +128,9 @@ class KernelState:
         return out
 
     def scores(self, rows: Rows, picks: Array) -> Array:
-        return self.summed(self.merged, rows, picks)[:, -self.outputs :] * self.unit
+        scores = self.summed(self.merged, rows, picks)[:, -self.outputs :] * self.unit
+        require_finite(scores)
+        return scores
 
     def with_classes(self, places: Array, count: int) -> "KernelState":
         return replace(

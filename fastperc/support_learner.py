@@ -195,7 +195,7 @@ class KernelLearner:
             if ending:
                 return
 
-    def snapshot(self) -> KernelState:
+    def snapshot(self, last: bool = False) -> KernelState:
         start, made = self.start, gram.Corrections(*(array[: self.count] for array in self.made))
         slots = self.slots.copy()
         new, first = np.unique(made.rows, return_index=True)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn import linear_model
 
-from fastperc import Trainer, linear_learner
+from fastperc import Trainer, epochs, linear_learner, workspace
 from fastperc.arrays import Csr, as_rows
 
 EXACT = [
@@ -28,7 +28,8 @@ ROUNDED = [
     {"rule": "pa2", "lr": 0.01, "multiclass": "ovr"},
     {"rule": "pa2", "class_weight": {0: 0.7}},
     {"penalty": "l2", "alpha": 0.0137},
-    {"penalty": "l1", "alpha": 0.1371},
+    {"penalty": "l2", "alpha": 0.437},
+    {"penalty": "l1", "alpha": 0.125},
     {"penalty": "elasticnet", "alpha": 0.0713, "l1_ratio": 0.83},
     {"penalty": "elasticnet", "alpha": 0.0713, "average": False, "multiclass": "ovr"},
 ]
@@ -46,7 +47,7 @@ def test_each_storage_is_reached(storage):
 
 
 @pytest.mark.parametrize("storage", STORAGES)
-@pytest.mark.parametrize("classes", [2, 7])
+@pytest.mark.parametrize("classes", [2, 7, 19])
 @pytest.mark.parametrize("options", EXACT + ROUNDED, ids=lambda options: "-".join(options))
 def test_equals_the_reference(storage, classes, options):
     X, y = blobs(60, 19, classes, density=0.3)
@@ -62,7 +63,7 @@ def test_equals_the_reference(storage, classes, options):
 @pytest.mark.parametrize("storage", STORAGES)
 @pytest.mark.parametrize("scale", ["standard", "common"])
 @pytest.mark.parametrize(
-    "options", [{"margin": 0.3}, {"intercept": False, "margin": 0.3}, *ROUNDED[:2], ROUNDED[5]], ids=str
+    "options", [{"margin": 0.3}, {"intercept": False, "margin": 0.3}, *ROUNDED[:2], *ROUNDED[3:7]], ids=str
 )
 def test_folded_scaling_equals_scaling_the_rows(storage, scale, options):
     X, y = blobs(60, 9, 3, density=np.linspace(0.1, 1, 9))
@@ -81,11 +82,15 @@ def test_folded_scaling_equals_scaling_the_rows(storage, scale, options):
 
 
 @settings(max_examples=40)
-@given(st.integers(1, 70), st.integers(2, 20), st.integers(0, 99), st.sampled_from(["joint", "ovr"]))
+@given(st.integers(1, 70), st.integers(2, 45), st.integers(0, 99), st.sampled_from(["joint", "ovr"]))
 def test_dense_and_sparse_agree_to_the_bit_at_any_width(width, classes, seed, multiclass):
     X, y = blobs(50, width, classes, seed, high=255)
     trainer = Trainer(epochs=3, scale="common", seed=seed, multiclass=multiclass)
-    assert_same(trainer.fit(X, y), trainer.fit(sparse.csr_matrix(X), y))
+    model = trainer.fit(X, y)
+    assert_same(model, trainer.fit(sparse.csr_matrix(X), y))
+    for rows in (X[1:], sparse.csr_matrix(X[1:])):
+        expected = X[1:] @ model.coef.T + model.intercept
+        np.testing.assert_allclose(model.decision_function(rows), expected.squeeze(), atol=1e-9)
 
 
 def test_lazy_penalty_spans_gaps_longer_than_its_table():
@@ -135,7 +140,12 @@ def near_ties(classes):
 @pytest.mark.parametrize("classes", [2, 7])
 @pytest.mark.parametrize(
     "options",
-    [{"scale": "common"}, {"scale": "standard", "rule": "pa1"}, {"scale": "none", "multiclass": "ovr"}],
+    [
+        {"scale": "common"},
+        {"scale": "standard", "rule": "pa1"},
+        {"scale": "none", "multiclass": "ovr"},
+        {"penalty": "l2", "alpha": 0.1},
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("kind", ["uint8", "int16", "float32", "float64", "near ties", "huge", "tiny"])
@@ -147,11 +157,13 @@ def test_fast_paths_change_nothing(monkeypatch, kind, options, classes):
         else STORAGES.get(kind, np.array)(X)
     )
     plain = Trainer(epochs=6, **options).fit(X, y)
-    monkeypatch.setattr(linear_learner, "WORTH_NARROWING", 0)
+    monkeypatch.setattr(workspace, "WORTH_NARROWING", 0)
     run = Trainer(epochs=6, **options).start(X, y)
     next(run)
     (part,) = run.learner.parts
-    has_none = classes == 2 and (kind == "int16" or (kind == "uint8" and "rule" in options))
+    has_none = classes == 2 and (
+        kind == "int16" or (kind == "uint8" and options.keys() & {"rule", "penalty"})
+    )
     assert has_none or part.screen is not None or part.state.weights.dtype == np.int16
     list(run)
     assert_same(plain, run.model())
@@ -161,7 +173,7 @@ def test_fast_paths_change_nothing(monkeypatch, kind, options, classes):
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("width", [65, 4096])
 def test_short_weights_widen_before_they_overflow(monkeypatch, classes, width):
-    monkeypatch.setattr(linear_learner, "WORTH_NARROWING", 0)
+    monkeypatch.setattr(workspace, "WORTH_NARROWING", 0)
     y = np.arange(600) % classes
     X = np.full((600, width), 255.0) * (y == 1)[:, None]
     model = fit(X, y, epochs=2, average=False, margin=1e13)
@@ -176,3 +188,15 @@ def test_classes_on_threads_change_nothing(storage):
     runs = [Trainer(epochs=2, multiclass="ovr", threads=threads).start(X, y) for threads in (1, 3)]
     assert [len(run.learner.parts) for run in runs] == [1, 3]
     assert_same(*(run.finish() for run in runs))
+
+
+def test_lining_up_sparse_rows_on_another_thread_changes_nothing(monkeypatch):
+    X, y = blobs(30_000, 50)
+    X[::7] = 0
+    trainer, weights, calls = Trainer(epochs=2, threads=2), np.arange(30_000) % 3, []
+    expected = trainer.fit(sparse.csr_array(X), y, sample_weight=weights)
+    monkeypatch.setattr(linear_learner, "_WORTH_LINING_UP", 0)
+    monkeypatch.setattr(linear_learner, "lined_up", lambda *args: calls.append(1) or epochs.lined_up(*args))
+    monkeypatch.setattr(epochs, "LINED_UP_VALUES", 5000)
+    assert_same(trainer.fit(sparse.csr_array(X), y, sample_weight=weights), expected)
+    assert len(calls) == 2

@@ -20,8 +20,8 @@ from fastperc import (
     Source,
     Trainer,
     cross_validate,
-    linear_learner,
     splits,
+    workspace,
 )
 from fastperc.arrays import narrowed
 
@@ -52,7 +52,7 @@ def test_invariants(monkeypatch, storage, options):
     np.testing.assert_array_equal(loaded.decision_function(X), whole.decision_function(X))
     assert (loaded.settings, loaded.schema, loaded.history) == (whole.settings, whole.schema, whole.history)
 
-    monkeypatch.setattr(linear_learner, "_STRIDE", 1000)
+    monkeypatch.setattr(workspace, "_STRIDE", 1000)
     assert_same(Trainer(**options).fit(X, y), whole)
     np.testing.assert_array_equal(dense(X), before[0])
     np.testing.assert_array_equal(y, before[1])

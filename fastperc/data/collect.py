@@ -8,6 +8,7 @@ import numpy as np
 from fastperc import limits
 from fastperc.arrays import Array, Csr
 from fastperc.data.cells import MISSING
+from fastperc.data.labels import is_continuous
 from fastperc.data.store import Store
 from fastperc.data.table import Coded, Facts, Opened, Table
 from fastperc.errors import DataError, quoted
@@ -34,14 +35,15 @@ def _counted(column: Coded | Array) -> Iterable[tuple[str, int]]:
         texts, counts = column.texts, np.bincount(column.codes, minlength=len(column.texts))
     else:
         values, counts = np.unique(column, return_counts=True)
-        texts = [repr(value) for value in values[: limits.CLASSES + 1].tolist()]
+        most = limits.CLASSES + 1 if (values == np.rint(values)).all() else 1000  # enough to rule it out
+        texts = [repr(value) for value in values[:most].tolist()]
     stripped = (text.strip() for text in texts)
     return zip(("" if text in MISSING else text for text in stripped), counts.tolist(), strict=False)
 
 
 def _tally(counts: dict[str, int], column: Coded | Array) -> None:
     """Count a column's values until it is plain that they are no classes."""
-    if len(counts) <= limits.CLASSES:
+    if len(counts) <= limits.CLASSES and not is_continuous(counts):
         for text, count in _counted(column):
             counts[text] = counts.get(text, 0) + count
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -85,6 +86,9 @@ def find_all(given: Sequence[str | int], names: Sequence[str], option: str) -> l
 
 def is_numeric(cells: Sequence[str]) -> bool:
     """Whether a column is meant to hold numbers. A stray word does not make it text: that is an error."""
+    with suppress(ValueError):
+        if list(map(float, cells)):  # the usual case, quickly
+            return True
     present = [cell for cell in cells if cell not in MISSING]
     words = Counter(cell for cell in present if not NUMBER_LIKE.fullmatch(cell))
     strays = sum(words.values())

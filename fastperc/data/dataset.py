@@ -50,6 +50,7 @@ class Dataset:
         self.dtype = np.result_type(*(encoder.dtype for encoder in self._encoders))
         self.weighted = "weights" in tables[0].arrays
         self.nbytes = sum(encoder.nbytes for encoder in self._encoders)
+        self.row_size = max(1, self.nbytes // max(1, self.total) // (self.dtype.itemsize + 4 * self.sparse))
         copies = len(tables) > 1 or self._encoders[0].copies
         self.resident = (2 if copies else 1) * self.nbytes + _BYTES_PER_ROW * self.total <= memory // 2
         self._shared: dict[str, Any] = {}
@@ -71,10 +72,11 @@ class Dataset:
 
     def shared(self, name: str, make: Callable[[], Any]) -> Any:
         """Something made once for the whole data set and all its subsets."""
-        with self._lock:
-            if name not in self._shared:
-                self._shared[name] = make()
-            return self._shared[name]
+        if name not in self._shared:
+            with self._lock:
+                if name not in self._shared:
+                    self._shared[name] = make()
+        return self._shared[name]
 
     def labels(self) -> Array:
         labels = np.concatenate([encoder.labels(slice(None)) for encoder in self._encoders])

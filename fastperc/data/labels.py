@@ -1,8 +1,9 @@
 """Classes: what looks like them, their order and spelling, and making a task binary."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -15,8 +16,15 @@ UNSEEN = -1
 CONSTANT, POSSIBLE, LIKELY = 1, 2, 3
 
 
+def is_continuous(texts: Iterable[str]) -> bool:
+    fractions = (value for value in map(value_of, texts) if isinstance(value, float))
+    return len(set(islice(fractions, 40))) > 20
+
+
 def objection(counts: Mapping[str, int]) -> str | None:
     """Why a column with these counts of values cannot be the classes, if it cannot."""
+    if is_continuous(counts):
+        return f"is continuous ({listed(list(counts), 3)})"
     counts = by_value({text: count for text, count in counts.items() if text})
     rows = sum(counts.values())
     if len(counts) < 2:
@@ -30,11 +38,9 @@ def objection(counts: Mapping[str, int]) -> str | None:
 
 def likeness(counts: Mapping[str, int]) -> int:
     """How much a column looks like classes, from 0 to `LIKELY`."""
+    if reason := objection(counts):
+        return CONSTANT if reason.startswith("is constant") and any(counts) else 0
     values = {value_of(text) for text in counts if text}
-    if len(values) == 1:
-        return CONSTANT
-    if objection(counts):
-        return 0
     if any(isinstance(value, float) for value in values):
         return POSSIBLE
     # Many whole numbers are more often an age or a count, unless they are numbered from the start.

@@ -33,6 +33,10 @@ class Given(NamedTuple):
         named = {"label": self.y, "weight": self.weights}
         return replace(source, **{option: name for option, name in named.items() if name is not None})
 
+    def budget(self, memory: int | None) -> int:
+        """Rows that the caller already holds are never streamed unasked."""
+        return memory or (limits.default_memory() if self.source() else 1 << 62)
+
     def read(
         self, request: Request, memory: int, threads: int | None, source: Source | None = None
     ) -> list[Table]:
@@ -121,7 +125,7 @@ def agree(
 def load_training(
     given: Given, settings: Settings, earlier: Schema | None = None, classes: Sequence[Any] = ()
 ) -> Dataset:
-    memory, tables = settings.memory or limits.default_memory(), []
+    memory, tables = given.budget(settings.memory), []
 
     def read(source: Source | None, request: Request) -> list[Part]:
         # A frame has no options to carry a corrected label, so it goes in as `y`.
@@ -132,7 +136,7 @@ def load_training(
 
     source = given.source()
     schema, notes = agree(read, source, settings, earlier, classes)
-    data = Dataset(schema, tables, memory if source or settings.memory else 1 << 62)
+    data = Dataset(schema, tables, memory)
     data.notes = notes
     if schema.labels.is_binarised and not earlier and not len(classes):
         require_both_sides(data.class_counts())
@@ -155,7 +159,7 @@ def load_like(
     threads: int | None = None,
 ) -> Dataset:
     """Rows to predict or to test on, read as the training rows were."""
-    budget = memory or (limits.default_memory() if given.source() else 1 << 62)
+    budget = given.budget(memory)
     tables = given.read(schema.request(labelled, keep=keep), budget, threads)
     data, parts = Dataset(schema, tables, budget), [Part(table.name, table.facts) for table in tables]
     data.notes = _missing_notes(schema, parts)

@@ -87,7 +87,8 @@ def batch_of(
         elif isinstance(cells, pl.Series):
             matrix = parse_numbers(cells, decimal).reshape(len(lines), -1).take(places, axis=1)
         else:
-            matrix = _matrix(cells[:, list(places)], decimal)
+            run = places[-1] - places[0] + 1 == len(places) and list(places) == sorted(places)
+            matrix = _matrix(cells[:, places[0] : places[-1] + 1] if run else cells[:, list(places)], decimal)
         try:
             return narrowed(matrix, missing=True, threads=1)
         except DataError:

@@ -53,7 +53,7 @@ def read_file(path: str, source: Source, request: Request, memory: int, threads:
     def read_into(folder: Path | None) -> Table:
         from fastperc.data.formats import open_file  # a cache hit needs no Polars
 
-        readers = max(1, min(threads or cores(), memory // _MEMORY_PER_READER, 8))
+        readers = max(1, min(threads or cores() + 2, memory // _MEMORY_PER_READER, 8))
         try:
             with open_file(path, source, request, readers) as opened:
                 return collect(name, opened, Store(folder, memory // 8))

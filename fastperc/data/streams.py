@@ -16,6 +16,7 @@ from fastperc import limits
 from fastperc.data.source import shown
 from fastperc.errors import DataError
 from fastperc.notices import progress
+from fastperc.threads import spans
 
 CHUNK_BYTES = 4 << 20
 _HEAD_BYTES = 1 << 16
@@ -38,6 +39,12 @@ class Stream(io.RawIOBase):
         if self.task:
             progress(self.task, self.done, self.size)
         return data
+
+    def read_about(self, size: int) -> bytes:
+        """From a plain file, a little more if that ends on a line end. It saves the caller a copy."""
+        if self.size:
+            size += os.pread(self.file.fileno(), min(size, _HEAD_BYTES), self.done + size).find(b"\n") + 1
+        return self.read(size)
 
     def rewound(self, stack: ExitStack) -> IO[bytes]:
         """The same bytes as a file that can seek, for formats that keep their index at the end."""
@@ -88,9 +95,9 @@ class Chunk(NamedTuple):
 
 
 def count_bytes(data: bytes, byte: bytes) -> int:
-    return int(
-        np.count_nonzero(np.frombuffer(data, np.uint8) == byte[0])
-    )  # several times bytes.count's speed
+    """Several times as fast as `bytes.count`."""
+    codes = np.frombuffer(data, np.uint8)
+    return sum(int(np.count_nonzero(codes[part] == byte[0])) for part in spans(len(codes), 1 << 18))
 
 
 def chunks(stream: Stream, encoding: str | None, skip: int) -> Iterator[Chunk]:
@@ -98,13 +105,13 @@ def chunks(stream: Stream, encoding: str | None, skip: int) -> Iterator[Chunk]:
     reader = io.TextIOWrapper(stream, encoding, newline="") if encoding else None  # type: ignore[type-var]
     line, rest = 1, b""
     while True:
-        more = reader.read(CHUNK_BYTES).encode() if reader else stream.read(CHUNK_BYTES)
-        end = max(more.rfind(b"\n"), more.rfind(b"\r", 0, -1)) + 1 if b"\r" in more else more.rfind(b"\n") + 1
+        more = reader.read(CHUNK_BYTES).encode() if reader else stream.read_about(CHUNK_BYTES)
+        end = more.rfind(b"\n") + 1 or more.rfind(b"\r", 0, -1) + 1  # a last CR may be half of a CRLF
         if more and not end:
             rest += more
             limits.check(len(rest), limits.LINE_BYTES, "bytes or more with no line end", f"line {line:,}")
             continue
-        data, rest = b"".join([rest, memoryview(more)[:end]]), more[end:]
+        data, rest = rest + more[:end], more[end:]
         if line == 1:
             data = data.removeprefix(b"\xef\xbb\xbf")
         if b"\r" in data:

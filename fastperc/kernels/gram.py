@@ -250,7 +250,9 @@ def correct(
         _apply(panel, shape, data, made, start, count)
         for r in range(len(some)):
             i, label = some[r], np.intp(batch.labels[some[r]])
-            rival = best_rival(panel.scores[:, r], label)
+            for k in range(scores.shape[1]):
+                scores[i, k] = panel.scores[k, r]
+            rival = best_rival(scores[i], label)
             lead, step = panel.scores[label, r] - panel.scores[rival, r], row_weight(batch, i, True)
             if lead > margin or step == 0:
                 continue

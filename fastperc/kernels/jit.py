@@ -11,6 +11,7 @@ import pickle
 import shutil
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -58,6 +59,14 @@ def by_type(choose: Callable[..., Any]) -> Any:
     return name
 
 
+class _Waited(threading.local):
+    seconds = 0.0  # that this thread has spent loading and compiling kernels
+    since = 0.0
+
+
+waited = _Waited()
+
+
 class _DiskCache(NullCache):
     def __init__(self, name: str) -> None:
         self.name = name
@@ -70,10 +79,13 @@ class _DiskCache(NullCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba's loader would first refresh `context`, which imports most of the compiler and
         # SciPy. Code that is compiled already needs neither.
+        waited.since = time.perf_counter()
         with suppress(OSError):
             stored = self._path(signature, context).read_bytes()
             if stored[:16] == xxhash.xxh3_128_digest(stored[16:]):
-                return CompileResult._rebuild(context, *pickle.loads(stored[16:]))
+                result = CompileResult._rebuild(context, *pickle.loads(stored[16:]))
+                waited.seconds += time.perf_counter() - waited.since
+                return result
         _announce()
         return None
 
@@ -86,6 +98,7 @@ class _DiskCache(NullCache):
             for other in path.parent.parent.glob("kernels-*"):
                 if time.time() - other.stat().st_mtime > _UNUSED_SECONDS:
                     shutil.rmtree(other)
+        waited.seconds += time.perf_counter() - waited.since
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""The epoch loop and the scoring loop, each written once over `rows.py`.
+"""The epoch loop, written once over `rows.py`.
 
 An argument that is `None` is compiled away, along with the code that would use it.
 """
@@ -10,10 +10,12 @@ import numpy as np
 from fastperc.arrays import Array
 from fastperc.kernels.jit import by_type, helper, kernel
 from fastperc.kernels.penalty import Penalty, settle
-from fastperc.kernels.rows import Gains, axpy, centre_dot, dots, fetch, is_full
+from fastperc.kernels.rows import Gains, axpy, centre_dot, dots, is_full, look_ahead
 from fastperc.kernels.rules import best_rival, step_size
 from fastperc.kernels.screen import Screen, estimate, refresh, sharpen_all, sharpen_one
-from fastperc.kernels.simd import prefetch
+from fastperc.kernels.simd import assume, prefetch, widest_vectors
+
+LEAST_SCALE = 1e-5  # below it, the factor of L2 is folded into the weights
 
 
 class Batch(NamedTuple):
@@ -30,11 +32,24 @@ class State(NamedTuple):
     sums: Array  # of each change times the clock at which it was made; empty without averaging
     bias: Array
     bias_sums: Array
-    intercept: Array  # the bias, less the weights' product with the centre
+    offset: Array  # the weights' product with the centre
     scores: Array  # scratch
-    full: Array  # one flag: the weights must be widened before the next row
-    bias_gain: float  # the square of the constant feature, in the weights' units
+    full: Array  # one flag: int16 weights must be widened before the next row
+    # L2 shrinks all weights at once through a factor on them. This holds that factor, and the sum of
+    # its values so far, which takes the clock's place in `sums`. Without L2 they are 1 and the clock.
+    decay: Array
+    keep: float  # what each row multiplies the factor by
     boost: float  # L2 falls before a row's step but is charged after it; this makes up the difference
+    bias_gain: float  # the square of the constant feature, in the weights' units
+
+
+class Visit(NamedTuple):
+    """One row's turn."""
+
+    i: int
+    clock: int
+    scale: float  # these two are `State.decay`
+    scaled_clock: float
 
 
 class Joint(NamedTuple):
@@ -44,10 +59,17 @@ class Joint(NamedTuple):
 
 
 class Separate(NamedTuple):
-    """Each row of the weights tells one class from the rest. A binary task is one such row, for class 1."""
+    """Each row of the weights tells one class from the rest, which carry no class weights."""
 
     first: int
-    weigh_rest: bool  # whether the rest carry their class weights; in one-against-rest they do not
+    weigh_rest: bool = False
+
+
+class Binary(NamedTuple):
+    """One such row, for class 1. As a type of its own, it compiles to a loop that has no loops over classes."""
+
+    first: int = 1
+    weigh_rest: bool = True
 
 
 @kernel
@@ -57,94 +79,91 @@ def learn(
     clock: int,
     batch: Batch,
     state: State,
-    contest: Joint | Separate,
+    contest: Joint | Separate | Binary,
     rule: Any,
     gains: Gains | None,
     penalty: Penalty | None,
     screen: Screen | None,
 ) -> tuple[int, int, int, float]:
-    """Learn from the rows in `order`, stopping short if int16 weights fill up.
+    """Learn from the rows in `order`, stopping short if the weights must be widened or rescaled.
 
     Returns the rows done, the mistakes, the updates and the sum of the losses.
     """
-    mistakes, updates, losses = 0, 0, 0.0
+    widest_vectors()
+    if _is_binary(contest):
+        assume(len(state.scores) == 1)
+    done, mistakes, updates, losses, last = 0, 0, 0, 0.0, len(order) - 1
+    scale, scaled_clock = state.decay[0], state.decay[1]
     for k in range(len(state.scores)):
         _changed(rows, state, k, gains, screen)
-    for n in range(len(order)):
-        i, coming = order[n], order[min(n + batch.ahead, len(order) - 1)]
+    while done <= last and scale >= LEAST_SCALE and not state.full[0]:
+        i, coming = order[done], order[min(done + batch.ahead, last)]
+        look_ahead(rows, order[min(done + 2 * batch.ahead, last)], order[min(done + 2, last)], state.weights)
+        prefetch(batch.labels, coming, 1)
         if penalty is not None:
-            settle(rows, i, gains, penalty, state.weights, state.sums, clock + n)
+            settle(rows, i, gains, penalty, state.weights, state.sums, clock + done)
             for k in range(len(state.scores)):
                 _changed(rows, state, k, gains, screen)
-        prefetch(batch.labels, coming, 1)
         if screen is None:
             dots(rows, i, coming, state.weights, state.scores)
         else:
             estimate(screen, i, coming, state.scores)
         for k in range(len(state.scores)):
-            state.scores[k] += state.intercept[k]
-        wrong, moved, loss = _judge(contest, rows, i, clock + n, batch, state, rule, gains, screen)
-        mistakes, updates, losses = mistakes + wrong, updates + moved, losses + loss
-        if state.full[0]:
-            return n + 1, mistakes, updates, losses
-    return len(order), mistakes, updates, losses
+            state.scores[k] = scale * (state.scores[k] - state.offset[k]) + state.bias[k]
+        visit = Visit(i, clock + done, scale, scaled_clock)
+        wrong, moved, loss = _judge(contest, rows, visit, batch, state, rule, gains, screen)
+        done, mistakes, updates, losses = done + 1, mistakes + wrong, updates + moved, losses + loss
+        scale *= state.keep
+        scaled_clock += scale
+    state.decay[0], state.decay[1] = scale, scaled_clock
+    return done, mistakes, updates, losses
 
 
 def _judge_separate(
-    contest: Separate,
-    rows: Any,
-    i: int,
-    clock: int,
-    batch: Batch,
-    state: State,
-    rule: Any,
-    gains: Any,
-    screen: Any,
+    contest: Separate, rows: Any, visit: Visit, batch: Batch, state: State, rule: Any, gains: Any, screen: Any
 ) -> tuple[int, int, float]:
     """The binary perceptron: if `y * score <= margin`, add `y * x` to the weights."""
-    mistakes, updates, losses, label = 0, 0, 0.0, batch.labels[i]
+    mistakes, updates, losses, i = 0, 0, 0.0, visit.i
     for k in range(len(state.scores)):
-        y = 1.0 if label == contest.first + k else -1.0
+        y = 1.0 if batch.labels[i] == contest.first + k else -1.0
         if screen is not None:
-            sharpen_one(screen, rows, i, state, k, y, rule.margin)
+            sharpen_one(screen, rows, i, state, visit.scale, k, y, rule.margin)
         lead = y * state.scores[k]
         if lead <= rule.margin:
             weight = row_weight(batch, i, y > 0 or contest.weigh_rest)
             step = weight * step_size(rule, rule.margin - lead, 1, rows, i, gains)
-            _update(rows, i, clock, y * step, state, k, gains, screen)
+            _update(rows, visit, y * step, state, k, gains, screen)
             mistakes, updates, losses = mistakes + (lead <= 0), updates + 1, losses + rule.margin - lead
     return mistakes, updates, losses
 
 
 def _judge_joint(
-    contest: Joint,
-    rows: Any,
-    i: int,
-    clock: int,
-    batch: Batch,
-    state: State,
-    rule: Any,
-    gains: Any,
-    screen: Any,
+    contest: Joint, rows: Any, visit: Visit, batch: Batch, state: State, rule: Any, gains: Any, screen: Any
 ) -> tuple[int, int, float]:
     """The multiclass perceptron: add the row to its class, and take it from the best wrong one."""
-    label = np.intp(batch.labels[i])
+    i, label = visit.i, np.intp(batch.labels[visit.i])
     rival = best_rival(state.scores, label)
     if screen is not None:  # noqa: SIM102 - Numba prunes only a test that stands alone
-        if sharpen_all(screen, rows, i, state, label, rival, rule.margin):
+        if sharpen_all(screen, rows, i, state, visit.scale, label, rival, rule.margin):
             rival = best_rival(state.scores, label)
     lead = state.scores[label] - state.scores[rival]
     if lead > rule.margin:
         return 0, 0, 0.0
     step = row_weight(batch, i, True) * step_size(rule, rule.margin - lead, 2, rows, i, gains)
     for k, y in ((label, 1.0), (rival, -1.0)):
-        _update(rows, i, clock, y * step, state, k, gains, screen)
+        _update(rows, visit, y * step, state, k, gains, screen)
     return int(lead <= 0), 1, rule.margin - lead
 
 
 @by_type
 def _judge(contest: Any, *args: Any) -> Any:
-    return {Joint: _judge_joint, Separate: _judge_separate}[contest.instance_class]
+    return _judge_joint if contest.instance_class is Joint else _judge_separate
+
+
+@by_type
+def _is_binary(contest: Any) -> Any:
+    answer = contest.instance_class is Binary
+    return lambda contest: answer
 
 
 @helper
@@ -154,32 +173,22 @@ def row_weight(batch: Batch, i: int, by_class: bool) -> float:
 
 
 @helper
-def _update(
-    rows: Any, i: int, clock: int, step: float, state: State, k: int, gains: Any, screen: Any
-) -> None:
-    axpy(rows, i, gains, step * state.boost, state.weights, k)
+def _update(rows: Any, visit: Visit, step: float, state: State, k: int, gains: Any, screen: Any) -> None:
+    scaled = step * state.boost / visit.scale
+    axpy(rows, visit.i, gains, scaled, state.weights, k)
     state.bias[k] += step * state.bias_gain
     if state.sums.size:
-        axpy(rows, i, gains, step * state.boost * clock, state.sums, k)
-        state.bias_sums[k] += step * state.bias_gain * clock
+        axpy(rows, visit.i, gains, scaled * visit.scaled_clock, state.sums, k)
+        state.bias_sums[k] += step * state.bias_gain * visit.clock
     _changed(rows, state, k, gains, screen)
 
 
 @helper
 def _changed(rows: Any, state: State, k: int, gains: Gains | None, screen: Screen | None) -> None:
     """Recompute what follows from the weights of class k."""
-    state.intercept[k] = state.bias[k]
     if is_full(state.weights, k):
         state.full[0] = True
     if gains is not None:
-        state.intercept[k] -= centre_dot(rows, gains, state.weights, k)
+        state.offset[k] = centre_dot(rows, gains, state.weights, k)
     if screen is not None:
-        refresh(screen, state.weights, state.intercept[k], k)
-
-
-@kernel
-def score(rows: Any, picks: Array, weights: Array, intercept: Array, unit: float, out: Array) -> None:
-    for n in range(len(picks)):
-        dots(rows, picks[n], picks[min(n + 4, len(picks) - 1)], weights, out[n])
-        for k in range(len(intercept)):
-            out[n, k] = (out[n, k] + intercept[k]) * unit
+        refresh(screen, state.weights, abs(state.offset[k]) + abs(state.bias[k]) / LEAST_SCALE, k)

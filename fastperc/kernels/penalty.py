@@ -1,22 +1,25 @@
-"""L1 and L2 penalties, charged to a weight only when a row is about to read it.
+"""The L1 penalty, alone or in the elastic net, charged to a weight only when a row is about to read it.
 
 After each row, every weight is multiplied by `1 - l2` and then shrunk towards 0 by the cumulative
-L1 penalty of Tsuruoka, Tsujii and Ananiadou (2009). A run of rows that leave a feature alone has a
+penalty of Tsuruoka, Tsujii and Ananiadou (2009). A run of rows that leave a feature alone has a
 closed form, so sparse rows cost in proportion to their non-zeros and give the dense result.
+L2 on its own is simpler still: see `loops.State.decay`.
 """
 
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fastperc.arrays import Array, Csr
 from fastperc.kernels.jit import helper, kernel
-from fastperc.kernels.rows import Gains, by_storage, cell, u64
+from fastperc.kernels.rows import Gains, by_storage, u64
 from fastperc.kernels.simd import widest_vectors
 
 
 class Penalty(NamedTuple):
     l2: float
-    l1: Array  # per feature, in the weights' units
+    l1: Array  # per feature, in the weights' units. Sparse rows take a single value for all
     paid: Array  # per weight: the signed sum of what L1 has taken
     settled: Array  # per feature: the clock up to which it was charged. Dense rows use only the first
     series: Array  # [n]: the sum of (1 - l2)^k for k below n, and the sum of those sums up to n
@@ -31,45 +34,45 @@ def _charge_one(weight: float, paid: float, l1: float, l2: float, clock: int) ->
 
 
 @helper
-def _charge_idle(size: float, l1: float, penalty: Penalty, count: int) -> tuple[float, float, float]:
+def _charge_idle(size: float, l1: float, l2: float, series: Array, count: int) -> tuple[float, float, float]:
     """The magnitude after `count` idle rows, what L1 took, and the sum of the magnitudes on the way."""
-    series, l2 = penalty.series, penalty.l2
+    if l2 == 0:
+        alive = float(count) if size > count * l1 else np.floor(size / l1) if size > 0 else 0.0
+        left = max(0.0, size - count * l1)
+        return left, size - left, alive * (size - l1 * (alive + 1) / 2)
     taken = area = 0.0
     while count > 0 and size > 0:
-        hop = alive = min(count, len(series) - 1)
+        hop = lived = min(count, len(series) - 1)
         fall = l2 * size + l1
         if fall * series[hop, 0] >= size:  # it reaches 0 on the way: find the last row before that
-            alive, dead = 0, hop
-            while dead - alive > 1:
-                middle = (alive + dead) >> 1
-                alive, dead = (middle, dead) if fall * series[middle, 0] < size else (alive, middle)
-        area += alive * size - fall * series[alive, 1]
-        size -= fall * series[alive, 0]
-        taken += alive * l1
-        if alive < hop:
+            lived, dead = 0, hop
+            while dead - lived > 1:
+                middle = (lived + dead) >> 1
+                lived, dead = (middle, dead) if fall * series[middle, 0] < size else (lived, middle)
+        area += lived * size - fall * series[lived, 1]
+        size -= fall * series[lived, 0]
+        taken += lived * l1
+        if lived < hop:
             taken, size = taken + (1.0 - l2) * size, 0.0
         count -= hop
     return size, taken, area
 
 
 @helper
-def _settle_feature(rows: Csr, j: int, penalty: Penalty, weights: Array, sums: Array, clock: int) -> None:
-    since, l1 = penalty.settled[j], penalty.l1[j]
+def _settle_feature(j: Any, penalty: Penalty, weights: Array, sums: Array, clock: int) -> None:
+    since, l1 = penalty.settled[j], penalty.l1[min(j, u64(len(penalty.l1) - 1))]
     if since == clock:
         return
     penalty.settled[j] = clock
     for k in range(weights.shape[1]):
-        at = cell(rows, k, j)
-        weight = weights[at]
-        if weight != 0:
-            sign = math.copysign(1.0, weight)
-            first, taken = _charge_one(weight, penalty.paid[at] if l1 > 0 else 0.0, l1, penalty.l2, since)
-            size, idle_taken, area = _charge_idle(first, l1, penalty, clock - since - 1)
-            weights[at] = sign * size
-            if l1 > 0:
-                penalty.paid[at] -= sign * (taken + idle_taken)
-            if sums.size:
-                sums[at] += sign * (clock * size - first - area) - since * weight
+        weight = weights[j, k]
+        sign = math.copysign(1.0, weight)
+        first, taken = _charge_one(weight, penalty.paid[j, k], l1, penalty.l2, since)
+        size, idle_taken, area = _charge_idle(first, l1, penalty.l2, penalty.series, clock - since - 1)
+        weights[j, k] = sign * size
+        penalty.paid[j, k] -= sign * (taken + idle_taken)
+        if sums.size:
+            sums[j, k] += sign * (clock * size - first - area) - since * weight
 
 
 def _settle_dense(
@@ -95,13 +98,13 @@ def _settle_sparse(
 ) -> None:
     if i < 0:
         for j in range(rows.shape[1]):
-            _settle_feature(rows, u64(j), penalty, weights, sums, clock)
+            _settle_feature(u64(j), penalty, weights, sums, clock)
         return
     for p in range(rows.starts[i], rows.starts[i + 1]):
-        _settle_feature(rows, u64(rows.indices[p]), penalty, weights, sums, clock)
+        _settle_feature(u64(rows.indices[p]), penalty, weights, sums, clock)
     if gains is not None:
         for centred in gains.centred:
-            _settle_feature(rows, u64(centred), penalty, weights, sums, clock)
+            _settle_feature(u64(centred), penalty, weights, sums, clock)
 
 
 settle = by_storage(_settle_dense, _settle_sparse)  # the weights that row i reads; all of them for -1

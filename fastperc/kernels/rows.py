@@ -18,7 +18,7 @@ TILE = 5
 # Whole steps on byte rows keep the weights whole, and int16 then holds them in a quarter of the space.
 SHORT_PEAK = 32767 - 255  # one more step still fits
 SHORT_WIDTH = 4096  # each of 16 int32 lanes sums at most 256 products under 2^23
-_dot_one, _dot_tile = dot_tile(1, 1, 16), dot_tile(1, TILE, 16)
+_dot_one, _dot_tile = dot_tile(1, 16), dot_tile(TILE, 16)
 _mix = row_mixer(16)
 
 
@@ -44,6 +44,10 @@ def _dense_fetch(rows: Array, i: int) -> None:
     prefetch(rows, i * rows.shape[1], min(rows.shape[1], 8192 // rows.itemsize))
 
 
+def _dense_look_ahead(rows: Array, later: int, soon: int, weights: Array) -> None:
+    pass
+
+
 def _dense_span(rows: Array, i: int) -> tuple[Any, Any]:
     return u64(0), u64(rows.shape[1])
 
@@ -58,15 +62,15 @@ def _dense_cell(rows: Array, k: int, j: int) -> tuple[Any, Any]:
 
 @helper
 def dense_dot(rows: Array, i: int, weights: Array, k: int) -> float:
-    return _dot_one(rows, i, weights, k, None)[0]
+    return _dot_one(rows, (i,), weights, k, ())[0]
 
 
 def _dense_dots(rows: Array, i: int, coming: int, weights: Array, out: Array) -> None:
-    tiled = len(weights) - len(weights) % TILE
+    tiled = len(out) - len(out) % TILE
     for k in range(0, tiled, TILE):
-        out[k], out[k + 1], out[k + 2], out[k + 3], out[k + 4] = _dot_tile(rows, i, weights, k, coming)
-    for k in range(tiled, len(weights)):
-        out[k] = _dot_one(rows, i, weights, k, coming)[0]
+        out[k], out[k + 1], out[k + 2], out[k + 3], out[k + 4] = _dot_tile(rows, (i,), weights, k, (coming,))
+    for k in range(tiled, len(out)):
+        out[k] = _dot_one(rows, (i,), weights, k, (coming,))[0]
 
 
 def _dense_add_centre(rows: Array, gains: Gains, step: float, weights: Array, k: int) -> None:
@@ -99,6 +103,14 @@ def _sparse_fetch(rows: Csr, i: int) -> None:
     prefetch(rows.indices, rows.starts[i], count)
 
 
+def _sparse_look_ahead(rows: Csr, later: int, soon: int, weights: Array) -> None:
+    """Start loading where row `later` lies and, if the weights outgrow the caches, those of row `soon`."""
+    prefetch(rows.starts, later, 2)
+    if weights.size > 1 << 19:
+        for p in range(u64(rows.starts[soon]), u64(rows.starts[soon + 1])):
+            prefetch(weights, rows.indices[p] * weights.shape[1], 1)
+
+
 def _sparse_span(rows: Csr, i: int) -> tuple[Any, Any]:
     return u64(rows.starts[i]), u64(rows.starts[i + 1])
 
@@ -112,18 +124,25 @@ def _sparse_cell(rows: Csr, k: int, j: int) -> tuple[Any, Any]:
 
 
 def _sparse_dots(rows: Csr, i: int, coming: int, weights: Array, out: Array) -> None:
-    fetch(rows, coming)
-    if weights.shape[1] > 1:
+    if len(out) > 1:
+        fetch(rows, coming)
         _mix(rows.values, rows.indices, rows.starts[i], rows.starts[i + 1], weights, out)
         return
-    p, stop, flat = u64(rows.starts[i]), u64(rows.starts[i + 1]), weights.flat
+    values, indices, flat = rows.values, rows.indices, weights.flat
+    p, stop, ahead = u64(rows.starts[i]), u64(rows.starts[i + 1]), rows.starts[coming]
     even = odd = 0.0  # two sums, so that one addition need not wait for the last
-    while p + u64(1) < stop:
-        even += rows.values[p] * flat[rows.indices[p]]
-        odd += rows.values[p + u64(1)] * flat[rows.indices[p + u64(1)]]
-        p += u64(2)
-    if p < stop:
-        even += rows.values[p] * flat[rows.indices[p]]
+    while p + u64(8) <= stop:
+        prefetch(values, ahead, 1)
+        prefetch(indices, ahead, 1)
+        for _ in range(4):
+            even += values[p] * flat[indices[p]]
+            odd += values[p + u64(1)] * flat[indices[p + u64(1)]]
+            p += u64(2)
+        ahead += 8
+    prefetch(values, ahead, 9)
+    prefetch(indices, ahead, 9)
+    for rest in range(p, stop):
+        even += values[rest] * flat[indices[rest]]
     out[0] = even + odd
 
 
@@ -154,6 +173,7 @@ def _sparse_centre_dot(rows: Csr, gains: Gains, weights: Array, k: int) -> float
 
 
 fetch = by_storage(_dense_fetch, _sparse_fetch)  # (rows, i): start loading row i
+look_ahead = by_storage(_dense_look_ahead, _sparse_look_ahead)  # (rows, later, soon, weights)
 span = by_storage(_dense_span, _sparse_span)  # (rows, i): the range of positions p in row i
 entry = by_storage(_dense_entry, _sparse_entry)  # (rows, i, p): the column and the value at p
 cell = by_storage(_dense_cell, _sparse_cell)  # (rows, k, j): the index of a weight

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from fastperc.arrays import Array
 from fastperc.kernels.jit import by_type, helper
 from fastperc.kernels.rows import Gains, squared_norm
+from fastperc.kernels.simd import highest, widest_vectors
 
 
 class Perceptron(NamedTuple):
@@ -38,12 +39,22 @@ def step_size(rule: Any, *args: Any) -> Any:
 
 
 @helper
+def largest(values: Array) -> float:
+    if len(values) >= 16:
+        return highest(values)
+    best = values[0]
+    for k in range(1, len(values)):
+        best = values[k] if values[k] > best else best
+    return best
+
+
+@helper
 def best_rival(scores: Array, label: int) -> int:
     """The first of the highest-scoring classes other than `label`."""
+    widest_vectors()
     own, scores[label] = scores[label], -math.inf
-    rival, best = int(label == 0), -math.inf
+    best, rival = largest(scores), len(scores) - 1
     for k in range(len(scores)):
-        if scores[k] > best:
-            rival, best = k, scores[k]
+        rival = min(rival, k if scores[k] == best else len(scores))
     scores[label] = own
-    return rival
+    return rival if rival != label else int(label == 0)  # the latter only after an overflow

@@ -12,9 +12,10 @@ import numpy as np
 from fastperc.arrays import Array
 from fastperc.kernels.jit import helper, kernel
 from fastperc.kernels.rows import dense_dot, dots, u64
+from fastperc.kernels.rules import largest
 from fastperc.kernels.simd import add_any_order, dot_tile, widest_vectors
 
-_dot_wide = dot_tile(1, 1, 64)
+_dot_wide = dot_tile(1, 64)
 STEPS = 32767  # of an int16 sketch, on each side of 0
 
 
@@ -46,8 +47,8 @@ def sketch(rows: Array, per_unit: Array, out: Array) -> None:
 
 
 @helper
-def refresh(screen: Screen, weights: Array, intercept: float, k: int) -> None:
-    """Bring the screen's copy of class k up to date."""
+def refresh(screen: Screen, weights: Array, addends: float, k: int) -> None:
+    """Bring the screen's copy of class k up to date. `addends` is the size of what its scores get added."""
     widest_vectors()
     size = np.float32(0)
     for j in range(len(screen.unit)):
@@ -55,35 +56,42 @@ def refresh(screen: Screen, weights: Array, intercept: float, k: int) -> None:
         screen.weights[u64(k), j] = weight
         size = add_any_order(size, abs(weight))
     # Where float32 could overflow or lose digits to underflow, every score is in doubt.
-    doubt = screen.error * size + abs(intercept) * 2.0**-48 + 1e-25
+    doubt = screen.error * size + addends * 2.0**-48 + 1e-25
     screen.doubt[k] = doubt if size < 1e30 else math.inf
 
 
 @helper
 def estimate(screen: Screen, i: int, coming: int, out: Array) -> None:
     if len(out) == 1:  # with no other classes to interleave, a longer vector hides the latency
-        out[0] = _dot_wide(screen.rows, i, screen.weights, 0, coming)[0]
+        out[0] = _dot_wide(screen.rows, (i,), screen.weights, 0, (coming,))[0]
     else:
         dots(screen.rows, i, coming, screen.weights, out)
 
 
 @helper
-def sharpen_one(screen: Screen, rows: Any, i: int, state: Any, k: int, sign: float, margin: float) -> None:
-    """Make the score of class k exact, unless `sign` times it is surely over the margin."""
-    if not sign * state.scores[k] > margin + screen.doubt[k]:
-        state.scores[k] = dense_dot(rows, i, state.weights, k) + state.intercept[k]
+def _sharpen(rows: Any, i: int, state: Any, scale: float, k: int) -> None:
+    state.scores[k] = scale * (dense_dot(rows, i, state.weights, k) - state.offset[k]) + state.bias[k]
 
 
 @helper
-def sharpen_all(screen: Screen, rows: Any, i: int, state: Any, label: int, rival: int, margin: float) -> bool:
+def sharpen_one(
+    screen: Screen, rows: Any, i: int, state: Any, scale: float, k: int, sign: float, margin: float
+) -> None:
+    """Make the score of class k exact, unless `sign` times it is surely over the margin."""
+    if not sign * state.scores[k] > margin + scale * screen.doubt[k]:
+        _sharpen(rows, i, state, scale, k)
+
+
+@helper
+def sharpen_all(
+    screen: Screen, rows: Any, i: int, state: Any, scale: float, label: int, rival: int, margin: float
+) -> bool:
     """Unless the row is surely right, make its own score and every possible rival's exact."""
-    scores, doubt = state.scores, 0.0
-    for k in range(len(scores)):
-        doubt = max(doubt, 2 * screen.doubt[k])
+    scores, doubt = state.scores, 2 * scale * largest(screen.doubt)
     if scores[label] - scores[rival] > margin + doubt:
         return False
     floor = scores[rival] - doubt
     for k in range(len(scores)):
         if k == label or not scores[k] < floor:
-            scores[k] = dense_dot(rows, i, state.weights, k) + state.intercept[k]
+            _sharpen(rows, i, state, scale, k)
     return True

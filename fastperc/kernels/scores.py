@@ -1,0 +1,53 @@
+"""The scoring loop. With nothing to learn between rows, it can take several at a time."""
+
+import math
+from typing import Any
+
+from fastperc.arrays import Array, Csr
+from fastperc.kernels.jit import kernel
+from fastperc.kernels.rows import TILE, by_storage, dots, look_ahead
+from fastperc.kernels.simd import dot_tile, multiply, widest_vectors
+
+MANY_CLASSES = 24  # from here on, dense rows take their weights as `[feature, class]`, like sparse ones
+_dot_one, _dot_tile = dot_tile(1, 16), dot_tile(TILE, 16)
+
+
+def _dense_products(rows: Array, picks: Array, weights: Array, out: Array) -> None:
+    last, classes = len(picks) - 1, out.shape[1]
+    if classes >= MANY_CLASSES:
+        for n in range(0, len(picks), 4):
+            a, b, c = min(n + 1, last), min(n + 2, last), min(n + 3, last)
+            multiply(rows, (picks[n], picks[a], picks[b], picks[c]), weights, out, (n, a, b, c))
+        return
+    for n in range(0, len(picks), 2):
+        m = min(n + 1, last)
+        pair, coming = (picks[n], picks[m]), (picks[min(n + 6, last)], picks[min(n + 7, last)])
+        for k in range(0, classes - classes % TILE, TILE):
+            products = _dot_tile(rows, pair, weights, k, coming)
+            for c in range(TILE):
+                out[n, k + c], out[m, k + c] = products[c], products[TILE + c]
+        for k in range(classes - classes % TILE, classes):
+            out[n, k], out[m, k] = _dot_one(rows, pair, weights, k, coming)
+
+
+def _sparse_products(rows: Csr, picks: Array, weights: Array, out: Array) -> None:
+    last = len(picks) - 1
+    for n in range(len(picks)):
+        look_ahead(rows, picks[min(n + 12, last)], picks[min(n + 2, last)], weights)
+        dots(rows, picks[n], picks[min(n + 6, last)], weights, out[n])
+
+
+_products = by_storage(_dense_products, _sparse_products)
+
+
+@kernel
+def score(rows: Any, picks: Array, weights: Array, intercept: Array, unit: float, out: Array) -> bool:
+    """Fill `out` with the scores of the picked rows, and say whether all are finite."""
+    widest_vectors()
+    _products(rows, picks, weights, out)
+    finite = True
+    for n in range(len(picks)):
+        for k in range(len(intercept)):
+            out[n, k] = (out[n, k] + intercept[k]) * unit
+            finite &= abs(out[n, k]) < math.inf
+    return finite
