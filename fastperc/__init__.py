@@ -15,16 +15,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 # The estimators are left out, so that `import *` works without scikit-learn.
-__all__ = [
-    "DataError",
-    "FastpercError",
-    "Model",
-    "ModelError",
-    "SettingsError",
-    "Source",
-    "Trainer",
-    "cross_validate",
-]
+__all__ = ["DataError", "FastpercError", "Model", "ModelError", "SettingsError", "Source", "Trainer", "cross_validate"]
 
 _HOMES = {
     "KernelPerceptron": "estimator",

@@ -50,10 +50,7 @@ def fit_calibration(scores: Array, labels: Array) -> Calibration:
     for _ in range(100):
         centred = scores - (p * scores).sum(axis=1, keepdims=True)
         by_slope, by_offset = ((p - targets) * scores).sum(), (p - targets).sum(axis=0) + _RIDGE * theta[1:]
-        coupling, curvature = (
-            (p * centred).sum(axis=0),
-            (p * (1 - p)).sum(axis=0) * classes / (classes - 1) + _RIDGE,
-        )
+        coupling, curvature = ((p * centred).sum(axis=0), (p * (1 - p)).sum(axis=0) * classes / (classes - 1) + _RIDGE)
         own = max((p * centred**2).sum() - (coupling**2 / curvature).sum(), 1e-9)
         slope_step = (by_slope - (coupling * by_offset / curvature).sum()) / own
         step = np.append(slope_step, (by_offset - coupling * slope_step) / curvature)

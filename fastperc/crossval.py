@@ -52,9 +52,7 @@ class Search:
         return Run(self.best.settings, self.data).finish()
 
 
-def grid_points(
-    fixed: Mapping[str, Any], grid: Mapping[str, Sequence[Any]]
-) -> list[tuple[dict[str, Any], Settings]]:
+def grid_points(fixed: Mapping[str, Any], grid: Mapping[str, Sequence[Any]]) -> list[tuple[dict[str, Any], Settings]]:
     for name in grid.keys() & _FIXED:
         raise SettingsError(f"{flag(name)} cannot vary in a grid. Give it once, on its own.")
     choices = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
@@ -70,9 +68,7 @@ def trials(data: Dataset, points: Sequence[tuple[dict[str, Any], Settings]], fol
     fold_of = splits.folds(data.labels(), folds, first.seed)
     # Streamed rows, and a kernel's scores, fill the memory budget once; there, the threads go to each fit.
     threads = first.threads or cores()
-    at_once = (
-        threads if data.resident and data.nbytes > 1 << 16 and not any(s.kernel for _, s in points) else 1
-    )
+    at_once = threads if data.resident and data.nbytes > 1 << 16 and not any(s.kernel for _, s in points) else 1
 
     def accuracy(task: tuple[Settings, int]) -> float:
         settings, held = replace(task[0], threads=threads // at_once), fold_of == task[1]

@@ -75,9 +75,7 @@ def lined_up(plan: Iterable[tuple[Block, Array]], data: Dataset) -> Iterator[tup
     row may be longer than one of them.
     """
     size = LINED_UP_VALUES
-    parts = [
-        (np.empty(size, data.dtype), np.empty(size, np.uint32), np.zeros(1 << 16, np.int64)) for _ in range(3)
-    ]
+    parts = [(np.empty(size, data.dtype), np.empty(size, np.uint32), np.zeros(1 << 16, np.int64)) for _ in range(3)]
     buffers = cycle([Csr(*part, (0, 0)) for part in parts])
     for block, order in plan:
         rows: Any = block.rows
@@ -109,6 +107,4 @@ def class_weights(data: Any, settings: Settings) -> Array:
 
 def require_finite(*arrays: Array | None) -> None:
     if not all(array is None or np.isfinite(array).all() for array in arrays):
-        raise DataError(
-            "The numbers overflowed. Scale the features (--scale auto), or lower --lr or the weights."
-        )
+        raise DataError("The numbers overflowed. Scale the features (--scale auto), or lower --lr or the weights.")

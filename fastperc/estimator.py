@@ -34,27 +34,24 @@ def _is_plain(X: Any) -> bool:
 class _Base(ClassifierMixin, BaseEstimator):
     _SAME_NAME: ClassVar[tuple[str, ...]]
     model_: Model
+    classes_: Array
 
     def _remember(self, parameters: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in parameters.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in parameters.items() if name != "self"})
 
     def _settings(self, classes: Array) -> dict[str, Any]:
         seed, jobs = self.random_state, self.n_jobs
-        settings = {
-            name: getattr(self, name) for name in ("shuffle", "average", "margin", "tol", *self._SAME_NAME)
-        }
+        settings = {name: getattr(self, name) for name in ("shuffle", "average", "margin", "tol", *self._SAME_NAME)}
         settings |= {
             "scale": self.scale or "none",
             "seed": seed if isinstance(seed, Integral) else int(check_random_state(seed).randint(2**31 - 1)),
-            "threads": max(1, cores() + 1 + jobs) if isinstance(jobs, Integral) and jobs < 0 else jobs,
+            "threads": max(1, cores() + 1 + jobs) if isinstance(jobs, int) and jobs < 0 else jobs,
             "calibrate": self.probability,
             "keep_best": self.keep_best,
             "class_weight": self.class_weight or None,
         }
         if isinstance(self.class_weight, dict):
-            weights = {
-                k: self.class_weight[c] for k, c in enumerate(classes.tolist()) if c in self.class_weight
-            }
+            weights = {k: self.class_weight[c] for k, c in enumerate(classes.tolist()) if c in self.class_weight}
             if len(weights) < min(len(self.class_weight), len(classes)):
                 raise ValueError(f"The keys of class_weight are not among the classes, {classes.tolist()}.")
             settings["class_weight"] = weights or None
@@ -68,15 +65,13 @@ class _Base(ClassifierMixin, BaseEstimator):
         labels_are_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"
         if reset and _is_plain(X) and labels_are_plain and len(y) == len(X):
             self.n_features_in_ = X.shape[1]
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             return X, y
         X, y = validate_data(self, X, y, accept_sparse="csr", ensure_all_finite=False, reset=reset)
         check_classification_targets(y)
         return X, y
 
-    def _train(
-        self, X: Any, y: Any, weights: Any, carry_on: bool, classes: Any = None, **options: Any
-    ) -> Self:
+    def _train(self, X: Any, y: Any, weights: Any, carry_on: bool, classes: Any = None, **options: Any) -> Self:
         """`Trainer` sees class numbers only, so the labels may be anything that scikit-learn accepts."""
         X, y = self._validated(X, y, not carry_on)
         if weights is not None:
@@ -85,7 +80,8 @@ class _Base(ClassifierMixin, BaseEstimator):
         merged = np.unique(np.concatenate([*known, np.unique(y)])) if known else np.unique(y)
         settings = self._settings(merged) | {"epochs": options.pop("epochs")}
         if options.get("validation") is not None:
-            X_val, y_val = self._validated(*options["validation"], False)
+            X_val, y_val = options["validation"]
+            X_val, y_val = self._validated(X_val, y_val, False)
             numbers = np.where(np.isin(y_val, merged), np.searchsorted(merged, y_val), -1)
             options["validation"], settings["holdout"] = (X_val, numbers), None
         if carry_on:
@@ -100,9 +96,7 @@ class _Base(ClassifierMixin, BaseEstimator):
             else:
                 options["initial"] = tuple(among(old, earlier.classes, len(merged)) for old in afresh)
         every = range(len(merged)) if known else ()
-        run = Trainer(**settings).start(
-            X, np.searchsorted(merged, y), sample_weight=weights, classes=every, **options
-        )
+        run = Trainer(**settings).start(X, np.searchsorted(merged, y), sample_weight=weights, classes=every, **options)
         before = len(run.history)
         for epoch in run if self.verbose else ():
             print(f"Epoch {epoch.epoch}: {epoch.mistakes} mistakes, mean loss {epoch.loss:.6f}")
@@ -219,20 +213,14 @@ class Perceptron(SparseCoefMixin, _Base):
         """`validation` is your own `(X, y)`, for `early_stopping`, `keep_best`, `probability` and `history_`."""
         initial = None if coef_init is None and intercept_init is None else (coef_init, intercept_init)
         warm = self._is_warm() and not initial
-        return self._train(
-            X, y, sample_weight, warm, epochs=self.max_iter, validation=validation, initial=initial
-        )
+        return self._train(X, y, sample_weight, warm, epochs=self.max_iter, validation=validation, initial=initial)
 
     def _start_afresh(self, earlier: Model, settings: Settings) -> tuple[Array, Array] | None:
         """Once a parameter or `coef_` itself has been changed, only the weights carry over."""
         plane = self._scorer()
-        untouched = np.array_equal(plane.weights, earlier.coef) and np.array_equal(
-            plane.intercept, earlier.intercept
-        )
+        untouched = np.array_equal(plane.weights, earlier.coef) and np.array_equal(plane.intercept, earlier.intercept)
         return (
-            None
-            if untouched and not conflicts(earlier.settings, vars(settings))
-            else (plane.weights, plane.intercept)
+            None if untouched and not conflicts(earlier.settings, vars(settings)) else (plane.weights, plane.intercept)
         )
 
     def _publish(self) -> None:
@@ -243,13 +231,8 @@ class Perceptron(SparseCoefMixin, _Base):
         coef = np.asarray(self.coef_.toarray() if hasattr(self.coef_, "toarray") else self.coef_, np.float64)
         intercept = np.asarray(self.intercept_, np.float64).reshape(-1)
         outputs = len(self.classes_) if len(self.classes_) > 2 else 1
-        if (
-            coef.shape != (outputs, vars(self).get("n_features_in_", coef.shape[-1]))
-            or len(intercept) != outputs
-        ):
-            raise DataError(
-                f"coef_, of shape {coef.shape}, and intercept_ do not fit the classes and features."
-            )
+        if coef.shape != (outputs, vars(self).get("n_features_in_", coef.shape[-1])) or len(intercept) != outputs:
+            raise DataError(f"coef_, of shape {coef.shape}, and intercept_ do not fit the classes and features.")
         return Plane(coef, intercept)
 
 
@@ -291,9 +274,7 @@ class KernelPerceptron(_Base):
             "degree": self.degree if self.kernel == "poly" else None,
         }
 
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, validation: tuple[Any, Any] | None = None
-    ) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, validation: tuple[Any, Any] | None = None) -> Self:
         return self._train(X, y, sample_weight, self._is_warm(), epochs=self.max_iter, validation=validation)
 
     def _publish(self) -> None:

@@ -42,9 +42,7 @@ class Plane:
 
     def scores(self, rows: Rows, picks: Array) -> Array:
         out = np.empty((len(picks), self.outputs))
-        weights = (
-            self._by_feature if isinstance(rows, Csr) or self.outputs >= MANY_CLASSES else self._by_class
-        )
+        weights = self._by_feature if isinstance(rows, Csr) or self.outputs >= MANY_CLASSES else self._by_class
         if not score(rows, picks, weights, frozen(self.intercept), self.unit, out):
             narrowed(values_of(rows))  # raises if the rows are to blame
             require_finite(out)
@@ -71,10 +69,7 @@ class LinearState:
     @cached_property
     def plane(self) -> Plane:
         weights, bias = self.weights, self.bias
-        if weights.flags.c_contiguous:
-            out = aligned_zeros(*weights.shape)
-        else:  # it was learned from sparse rows, and will likely score them
-            out = np.empty_like(weights)
+        out = empty_like(weights)
         if self.sums is not None and self.bias_sums is not None and self.clock:
             np.subtract(weights, np.divide(self.sums, self.clock, out=out), out=out)
             bias = bias - self.bias_sums / self.clock
@@ -106,10 +101,13 @@ class LinearState:
 
     def with_classes(self, places: Array, count: int) -> "LinearState":
         held = {name: getattr(self, name) for name in ("weights", "bias", "sums", "bias_sums", "paid")}
-        grown: dict[str, Any] = {
-            name: among(old, places, count) for name, old in held.items() if old is not None
-        }
+        grown: dict[str, Any] = {name: among(old, places, count) for name, old in held.items() if old is not None}
         return replace(self, **grown)
+
+
+def empty_like(weights: Array) -> Array:
+    """Weights that were learned from sparse rows keep their layout, as they will likely score such rows."""
+    return aligned_zeros(*weights.shape) if weights.flags.c_contiguous else np.empty_like(weights)
 
 
 def among(old: Array, places: Array, count: int) -> Array:

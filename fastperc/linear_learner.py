@@ -24,9 +24,7 @@ Plan = Iterable[tuple[Block, Array]]
 def blank_state(scaling: Scaling, settings: Settings, classes: int, width: int) -> LinearState:
     outputs = classes if classes > 2 else 1
     rate = settings.lr if settings.rule == "perceptron" else 1.0  # for PA, lr bounds the step instead
-    return LinearState(
-        scaling, rate / scaling.peak**2, np.broadcast_to(0.0, (outputs, width)), np.zeros(outputs)
-    )
+    return LinearState(scaling, rate / scaling.peak**2, np.broadcast_to(0.0, (outputs, width)), np.zeros(outputs))
 
 
 class LinearLearner:
@@ -39,9 +37,7 @@ class LinearLearner:
         # sparse dot product is summed in another order.
         shares = max(1, min(self.threads, start.outputs // 2)) if settings.multiclass == "ovr" else 1
         edges = [start.outputs * n // shares for n in range(shares + 1)]
-        self.parts = [
-            Workspace(data, settings, start, class_weights, slice(*edges[n : n + 2])) for n in range(shares)
-        ]
+        self.parts = [Workspace(data, settings, start, class_weights, slice(*edges[n : n + 2])) for n in range(shares)]
 
     def epochs(self, numbers: Iterable[int], stop: Event) -> Iterator[Tally]:
         data, settings = self.data, self.settings
@@ -74,12 +70,7 @@ class LinearLearner:
         mistakes, updates, loss, compiling = 0, 0, 0.0, 0.0
         for part in parts:
             wrong, moved, lost, waited = part.finish(block, rows)
-            mistakes, updates, loss, compiling = (
-                mistakes + wrong,
-                updates + moved,
-                loss + lost,
-                compiling + waited,
-            )
+            mistakes, updates, loss, compiling = (mistakes + wrong, updates + moved, loss + lost, compiling + waited)
         return Tally(rows, mistakes, updates, loss * self.start.unit, time.perf_counter() - began - compiling)
 
     def snapshot(self, last: bool = False) -> LinearState:
@@ -99,9 +90,7 @@ class LinearLearner:
             self.parts[0].clock,
             joined(*(state.sums for state in states)) if settings.average else None,
             np.concatenate([state.bias_sums for state in states]) if settings.average else None,
-            joined(*(part.penalty.paid for part in self.parts if part.penalty))
-            if settings.l1_l2[0]
-            else None,
+            joined(*(part.penalty.paid for part in self.parts if part.penalty)) if settings.l1_l2[0] else None,
         )
         require_finite(state.weights, state.sums, state.bias)
         return state

@@ -44,15 +44,11 @@ class Report:
 
     @property
     def f1(self) -> Array:
-        return (
-            2
-            * np.diag(self.confusion)
-            / np.maximum(self.confusion.sum(axis=0) + self.unseen + self.support, 1)
-        )
+        return 2 * np.diag(self.confusion) / np.maximum(self.confusion.sum(axis=0) + self.unseen + self.support, 1)
 
 
 def report(state: State, data: Any, threads: int | None) -> Report:
-    counts = sum(data.each_part(_count_pairs, state, threads))
+    counts = np.sum(data.each_part(_count_pairs, state, threads), axis=0)
     return Report(data.schema.labels.names, counts[:-1], counts[-1])
 
 
@@ -73,9 +69,7 @@ class HardRow(NamedTuple):
     margin: float  # its own score less the best other one
 
 
-def hardest(
-    state: State, data: Dataset, count: int, threads: int | None
-) -> list[tuple[int, int, int, float]]:
+def hardest(state: State, data: Dataset, count: int, threads: int | None) -> list[tuple[int, int, int, float]]:
     """The position, class, predicted class and lead of the rows with the least leads, least first."""
     worst, start = np.zeros((0, 4)), 0
     for found in scored_data(

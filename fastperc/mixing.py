@@ -40,9 +40,7 @@ def learn_share(
 ) -> tuple[LinearState, Tally]:
     """Run the ordinary learner over one of `shares` equal stretches of a shard's epoch."""
     learner = LinearLearner(data, replace(settings, threads=1), state, frozen(class_weights), shard)
-    plan = (
-        (block, np.array_split(order, shares)[share]) for block, order in visits(data, settings, epoch, shard)
-    )
+    plan = ((block, np.array_split(order, shares)[share]) for block, order in visits(data, settings, epoch, shard))
     tally = learner.learn(plan, Event(), time.perf_counter())
     return learner.snapshot(last=True), tally
 
@@ -67,21 +65,17 @@ class MixingLearner:
     def epochs(self, numbers: Iterable[int], stop: Event) -> Iterator[Tally]:
         for number in numbers:
             began = time.perf_counter()
-            rows, mistakes, updates, loss = zip(
-                *(tally[:4] for tally in self._epoch(number, stop)), strict=True
-            )
+            rows, mistakes, updates, loss = zip(*(tally[:4] for tally in self._epoch(number, stop)), strict=True)
             if stop.is_set():
                 return
             yield Tally(sum(rows), sum(mistakes), sum(updates), sum(loss), time.perf_counter() - began)
 
     def _epoch(self, number: int, stop: Event) -> Iterable[Tally]:
-        results = self.shards.each_shard(
-            learn_share, self.settings, self.state, self.class_weights, number, 0, 1
-        )
+        results = self.shards.each_shard(learn_share, self.settings, self.state, self.class_weights, number, 0, 1)
         states, tallies = zip(*results, strict=True)
         shares = np.array([tally.rows for tally in tallies]) / self.shards.count
         names = ["weights", "bias", *(["sums", "bias_sums"] if self.settings.average else [])]
-        mixed = {
+        mixed: dict[str, Any] = {
             name: sum(share * getattr(state, name) for share, state in zip(shares, states, strict=True))
             for name in names
         }
@@ -110,18 +104,11 @@ class PooledLearner(MixingLearner):
         settings = replace(self.settings, average=False)
         for share in range(_ROUNDS):
             state = self.state
-            weights, bias = (
-                state.weights + _MOMENTUM * self.velocity,
-                state.bias + _MOMENTUM * self.bias_velocity,
-            )
+            weights, bias = (state.weights + _MOMENTUM * self.velocity, state.bias + _MOMENTUM * self.bias_velocity)
             sent = LinearState(state.scaling, state.unit, weights, bias)
-            results = self.shards.each_shard(
-                learn_share, settings, sent, self.class_weights, number, share, _ROUNDS
-            )
+            results = self.shards.each_shard(learn_share, settings, sent, self.class_weights, number, share, _ROUNDS)
             bias_step = sum(nudged.bias - bias for nudged, _ in results) / _NUDGE
-            step = sum(nudged.weights - weights for nudged, _ in results) / _NUDGE - np.outer(
-                bias_step, self.mean_step
-            )
+            step = sum(nudged.weights - weights for nudged, _ in results) / _NUDGE - np.outer(bias_step, self.mean_step)
             self.velocity = _MOMENTUM * self.velocity + step
             self.bias_velocity = _MOMENTUM * self.bias_velocity + bias_step - (step * self.mean).sum(axis=1)
             self.state = self._moved(sum(tally.rows for _, tally in results))
@@ -133,17 +120,12 @@ class PooledLearner(MixingLearner):
     def _moved(self, rows: int) -> LinearState:
         old = self.state
         new = replace(
-            old,
-            weights=old.weights + self.velocity,
-            bias=old.bias + self.bias_velocity,
-            clock=old.clock + rows,
+            old, weights=old.weights + self.velocity, bias=old.bias + self.bias_velocity, clock=old.clock + rows
         )
         if not self.settings.average:
             return new
         sums, bias_sums = (0 if sums is None else sums for sums in (old.sums, old.bias_sums))
-        return replace(
-            new, sums=sums + old.clock * self.velocity, bias_sums=bias_sums + old.clock * self.bias_velocity
-        )
+        return replace(new, sums=sums + old.clock * self.velocity, bias_sums=bias_sums + old.clock * self.bias_velocity)
 
 
 def learner_for(shards: Any, settings: Settings, start: LinearState, class_weights: Array) -> MixingLearner:
@@ -151,7 +133,8 @@ def learner_for(shards: Any, settings: Settings, start: LinearState, class_weigh
         return MixingLearner(shards, settings, start, class_weights)
     if settings.rule != "perceptron":
         raise SettingsError(
-            f"--rule {settings.rule} cannot be distributed over shards that differ in their classes. Shuffle the rows among the files."
+            f"--rule {settings.rule} cannot be distributed over shards that differ in their classes. "
+            "Shuffle the rows among the files."
         )
     log.info(
         f"The shards differ in their classes, so their steps are pooled {_ROUNDS} times an epoch. "

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from fastperc import metrics, modelfile
-from fastperc.arrays import Array, aligned_zeros
+from fastperc.arrays import Array
 from fastperc.data.dataset import Dataset
 from fastperc.data.loading import Given, load_like, tell
 from fastperc.data.reading import as_source, is_frame
 from fastperc.errors import DataError, ModelError
-from fastperc.linear import LinearState, Plane
+from fastperc.linear import LinearState, Plane, empty_like
 from fastperc.record import Record
 from fastperc.scoring import count_errors, scored_data, scored_matrix, winners
 
@@ -43,8 +43,7 @@ class Model(Record):
     def coef(self) -> Array:
         """The weights for unscaled features: a row per class or, with two classes, one for the second."""
         plane = self._plane()
-        out = aligned_zeros(*plane.weights.shape) if plane.weights.flags.c_contiguous else None
-        return np.multiply(plane.weights, plane.unit, out=out)
+        return np.multiply(plane.weights, plane.unit, out=empty_like(plane.weights))
 
     @property
     def intercept(self) -> Array:
@@ -61,8 +60,7 @@ class Model(Record):
         weights = self.scaled_coef
         used = [np.flatnonzero(row) for row in weights]
         tops = [
-            some[np.argsort(-np.abs(row[some]), kind="stable")[:count]]
-            for row, some in zip(weights, used, strict=True)
+            some[np.argsort(-np.abs(row[some]), kind="stable")[:count]] for row, some in zip(weights, used, strict=True)
         ]
         names = iter(self.schema.feature_names(np.concatenate(tops)))
         return [[(next(names), float(row[j])) for j in top] for row, top in zip(weights, tops, strict=True)]
@@ -101,9 +99,8 @@ class Model(Record):
         found = []
         for row, label, predicted, lead in metrics.hardest(self.state, data, count, self.settings.threads):
             table, line = data.locate(row)
-            found.append(
-                metrics.HardRow(row, table.name, line, *self.classes[[label, predicted]].tolist(), lead)
-            )
+            own, other = self.classes[[label, predicted]].tolist()
+            found.append(metrics.HardRow(row, table.name, line, own, other, lead))
         return found
 
     def _read(self, X: Any, y: Any, labelled: bool) -> Dataset:

@@ -60,9 +60,7 @@ def _split(value: Any, prefix: str, arrays: dict[str, Array]) -> dict[str, Any]:
     plain = {}
     for name, item in ((field.name, getattr(value, field.name)) for field in dataclasses.fields(value)):
         if isinstance(item, Csr):
-            arrays |= {
-                f"{prefix}.{name}.{part}": getattr(item, part) for part in ("values", "indices", "starts")
-            }
+            arrays |= {f"{prefix}.{name}.{part}": getattr(item, part) for part in ("values", "indices", "starts")}
         elif isinstance(item, np.ndarray):
             arrays[f"{prefix}.{name}"] = item
         elif item is not None and name != "scaling":
@@ -84,10 +82,7 @@ def load(path: str | os.PathLike[str]) -> Record:
                 if "meta.npy" not in archive.namelist():
                     raise foreign
                 # Without compression, no array can be larger than the file.
-                _need(
-                    all(member.compress_type == zipfile.ZIP_STORED for member in archive.infolist()),
-                    "its packing",
-                )
+                _need(all(member.compress_type == zipfile.ZIP_STORED for member in archive.infolist()), "its packing")
                 meta = json.loads(_read(archive, "meta.npy").tobytes())
                 if meta.get("format") != FORMAT:
                     raise foreign
@@ -96,9 +91,7 @@ def load(path: str | os.PathLike[str]) -> Record:
                         f"{path} has model format {meta['version']}, and fastperc {__version__} reads up to {VERSION}. "
                         "Upgrade fastperc."
                     )
-                return _record(
-                    meta, {name.removesuffix(".npy"): _read(archive, name) for name in archive.namelist()}
-                )
+                return _record(meta, {name.removesuffix(".npy"): _read(archive, name) for name in archive.namelist()})
     except ModelError:
         raise
     except _DAMAGE as error:
@@ -129,10 +122,7 @@ def _typed(value: Any, hint: Any) -> Any:
         (inner,) = typing.get_args(hint)
         return [_typed(item, inner) for item in value]
     _need(type(value) is hint or (hint is float and type(value) is int), f"the {hint.__name__} {value!r:.40}")
-    _need(
-        hint is str or (math.isfinite(value) if hint is float else 0 <= value < 2**62),
-        f"the number {value!r:.40}",
-    )
+    _need(hint is str or (math.isfinite(value) if hint is float else 0 <= value < 2**62), f"the number {value!r:.40}")
     return float(value) if hint is float else value
 
 
@@ -151,14 +141,9 @@ def _record(meta: dict[str, Any], arrays: dict[str, Array]) -> Record:
         return found
 
     kind, peak = _typed(meta["scaling"]["kind"], str), _typed(meta["scaling"]["peak"], float)
-    _need(
-        kind in ("standard", "common", "none") and 1 / limits.MAGNITUDE <= peak <= limits.MAGNITUDE,
-        "the scaling",
-    )
+    _need(kind in ("standard", "common", "none") and 1 / limits.MAGNITUDE <= peak <= limits.MAGNITUDE, "the scaling")
     scaling = Scaling(
-        kind,
-        peak,
-        *([array("scaling.gain", width), array("scaling.centre", width)] if kind == "standard" else []),
+        kind, peak, *([array("scaling.gain", width), array("scaling.centre", width)] if kind == "standard" else [])
     )
     _need(scaling.gain is None or (scaling.gain >= 0).all(), "the scaling")
 
@@ -191,16 +176,24 @@ def _record(meta: dict[str, Any], arrays: dict[str, Array]) -> Record:
         gamma, clock = _typed(meta[name]["gamma"], float), _typed(meta[name]["clock"], int)
         assert settings.kernel is not None
         return KernelState(
-            scaling, settings.kernel, gamma, settings.degree, settings.average, classes, support, whole("origins", count),
-            whole("rows", made, below=count), whole("classes", made, 2, below=classes), array(f"{name}.steps", made),
-            whole("clocks", made), clock, _typed(meta[name]["converged"], bool),
-        )  # fmt: skip
+            scaling=scaling,
+            kernel=settings.kernel,
+            gamma=gamma,
+            degree=settings.degree,
+            average=settings.average,
+            class_count=classes,
+            support=support,
+            origins=whole("origins", count),
+            rows=whole("rows", made, below=count),
+            classes=whole("classes", made, 2, below=classes),
+            steps=array(f"{name}.steps", made),
+            clocks=whole("clocks", made),
+            clock=clock,
+            converged=_typed(meta[name]["converged"], bool),
+        )
 
     state = kernel if settings.kernel else linear
-    calibration, history = (
-        _typed(meta["calibration"], Calibration | None),
-        _typed(meta["history"], list[Epoch]),
-    )
+    calibration, history = (_typed(meta["calibration"], Calibration | None), _typed(meta["history"], list[Epoch]))
     _need(calibration is None or len(calibration.offsets) == classes, "the calibration")
     _need(0 < _typed(meta["epoch"], int) <= len(history), "the history")
     return Record(
@@ -221,17 +214,12 @@ def _check_schema(schema: Schema) -> None:
     _need(labels.kind in ("int", "float", "bool", "str") and len(labels.classes), "the kind of label")
     _need(not labels.is_binarised or len(labels.names) == 2, "the list of classes")
     _need(
-        schema.image is None or (len(schema.image) > 1 and math.prod(schema.image) == schema.width),
-        "the image shape",
+        schema.image is None or (len(schema.image) > 1 and math.prod(schema.image) == schema.width), "the image shape"
     )
     if columns is None:
         _need(not schema.categories, "the list of categories")
         return
-    _need(
-        len(columns.names) == len(columns.roles) and set(columns.roles) <= set(ROLES), "the list of columns"
-    )
+    _need(len(columns.names) == len(columns.roles) and set(columns.roles) <= set(ROLES), "the list of columns")
     counts = [columns.roles.count(role) for role in (NUMBER, CATEGORY, LABEL, WEIGHT)]
-    _need(
-        counts[:2] == [schema.numeric, len(schema.categories)] and max(counts[2:]) <= 1, "the list of columns"
-    )
+    _need(counts[:2] == [schema.numeric, len(schema.categories)] and max(counts[2:]) <= 1, "the list of columns")
     _need(columns.rival is None, "the list of columns")

@@ -29,18 +29,12 @@ _RED, _BLUE = "#b2182b", "#2166ac"
 def check_path(path: str) -> str:
     form = os.path.splitext(path)[1][1:].lower()
     if form not in FORMATS:
-        raise FastpercError(
-            f"--plot {path}: the name must end in one of {', '.join('.' + f for f in FORMATS)}."
-        )
+        raise FastpercError(f"--plot {path}: the name must end in one of {', '.join('.' + f for f in FORMATS)}.")
     return form
 
 
 def draw(
-    path: str,
-    model: Model,
-    curves: bool = False,
-    report: tuple[Report, str] | None = None,
-    weights: bool = False,
+    path: str, model: Model, curves: bool = False, report: tuple[Report, str] | None = None, weights: bool = False
 ) -> None:
     """Write the chosen panels to one file. `report` comes with the name of the rows it is about."""
     top: list[Callable[[Any], None]] = [lambda axes: _curves(axes, model)] if curves else []
@@ -52,14 +46,10 @@ def draw(
         width = 11 if len(top) != 1 or weights else heights[0] + 1.5
         figure = Figure((width, sum(heights)), dpi=120, layout="constrained")
         rows = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
-        for panel, axes in zip(
-            top, rows[0].subplots(1, len(top), squeeze=False)[0] if top else [], strict=True
-        ):
+        for panel, axes in zip(top, rows[0].subplots(1, len(top), squeeze=False)[0] if top else [], strict=True):
             panel(axes)
         if weights:
-            (_support if model.settings.kernel else _pictures if _picture_shape(model) else _bars)(
-                rows[-1], model
-            )
+            (_support if model.settings.kernel else _pictures if _picture_shape(model) else _bars)(rows[-1], model)
         with replacing(path) as file:
             figure.savefig(file, format=check_path(path))
 
@@ -77,14 +67,10 @@ def _curves(axes: Any, model: Model) -> None:
         "training rows": [epoch.train_accuracy for epoch in history],
     }
     if model.settings.multiclass == "joint" or model.state.outputs == 1:
-        lines["training rows, as they are learned"] = [
-            1 - epoch.mistakes / max(epoch.rows, 1) for epoch in history
-        ]
+        lines["training rows, as they are learned"] = [1 - epoch.mistakes / max(epoch.rows, 1) for epoch in history]
     for (name, values), colour in zip(lines.items(), (_BLUE, _RED, "#1b7837", "#888888"), strict=False):
         if any(value is not None for value in values):
-            axes.plot(
-                [epoch.epoch for epoch in history], np.array(values, float), ".-", label=name, color=colour
-            )
+            axes.plot([epoch.epoch for epoch in history], np.array(values, float), ".-", label=name, color=colour)
     if model.epoch != len(history):
         axes.axvline(model.epoch, color="black", linestyle=":", label="epoch kept")
     axes.set(title="Accuracy by epoch", xlabel="epoch")
@@ -111,9 +97,7 @@ def _confusion(axes: Any, report: Report, rows: str) -> None:
     axes.set_xticks(range(len(kept)), names, **slanted)
     axes.set_yticks(range(len(kept)), names)
     some = f", {len(kept)} largest classes" if len(kept) < len(report.classes) else ""
-    axes.set(
-        title=f"Confusion on {rows}{some}: {report.accuracy:.2%} right", xlabel="predicted", ylabel="true"
-    )
+    axes.set(title=f"Confusion on {rows}{some}: {report.accuracy:.2%} right", xlabel="predicted", ylabel="true")
 
 
 def _picture_shape(model: Model) -> tuple[int, ...] | None:
@@ -153,9 +137,7 @@ def _picture(axes: Any, values: Array, model: Model, **style: Any) -> None:
 def _pictures(figure: Any, model: Model) -> None:
     weights = model.scaled_coef
     reach = float(np.quantile(np.abs(weights), 0.995)) or 1.0
-    for k, axes in _grid(
-        figure, model, _MOST_PICTURES, 10, "Weights: red speaks for the class, blue against it"
-    ):
+    for k, axes in _grid(figure, model, _MOST_PICTURES, 10, "Weights: red speaks for the class, blue against it"):
         _picture(axes, weights[k], model, cmap="RdBu_r", vmin=-reach, vmax=reach)
 
 
@@ -191,10 +173,5 @@ def _support(figure: Any, model: Model) -> None:
         return
     counts, names = state.support_counts[:_MOST_IN_MATRIX], model.schema.labels.names[:_MOST_IN_MATRIX]
     axes = figure.subplots()
-    axes.bar(
-        range(len(counts)),
-        counts,
-        color=_BLUE,
-        tick_label=[_short(name, 110 // len(names)) for name in names],
-    )
+    axes.bar(range(len(counts)), counts, color=_BLUE, tick_label=[_short(name, 110 // len(names)) for name in names])
     axes.set(title="Support rows by class")

@@ -66,9 +66,7 @@ class Run:
             from fastperc import support_learner
 
             return support_learner.blank_state(data, scaling, settings)
-        state = linear_learner.blank_state(
-            scaling, settings, len(data.schema.labels.names), data.schema.width
-        )
+        state = linear_learner.blank_state(scaling, settings, len(data.schema.labels.names), data.schema.width)
         return state.starting_from(*initial) if initial else state
 
     def _learner(self) -> Learner:
@@ -102,9 +100,7 @@ class Run:
         # Resuming on the same rows carries the count of stale epochs on.
         stale = _Staleness(settings, [epoch for epoch in self.history if epoch.rows == self.data.count])
         measured = [
-            data
-            for data in (self.test, self.validation, self._on_train and self.data)
-            if isinstance(data, Dataset)
+            data for data in (self.test, self.validation, self._on_train and self.data) if isinstance(data, Dataset)
         ]
 
         def trained() -> Iterator[tuple[int, Tally, State | None]]:
@@ -121,14 +117,10 @@ class Run:
             and not settings.kernel
         )
         for data in measured[:1] if overlap and measured[0].resident else []:
-            self.state.scores(
-                next(data.blocks()).rows, frozen(np.arange(0))
-            )  # compile it before any epoch is timed
+            self.state.scores(next(data.blocks()).rows, frozen(np.arange(0)))  # compile it before any epoch is timed
         try:
             for number, tally, state in ahead(trained(), overlap):
-                epoch = self._measure(
-                    number, tally, state, 1 if overlap and not self._on_train else settings.threads
-                )
+                epoch = self._measure(number, tally, state, 1 if overlap and not self._on_train else settings.threads)
                 self._accept(epoch, state)
                 self.ending = tally.ending or stale.verdict(epoch)
                 yield epoch
@@ -139,9 +131,7 @@ class Run:
                 stop.set()
 
     def _errors(self, state: State, data: Any, threads: int | None = None) -> int:
-        return sum(
-            data.each_part(count_errors, state, self.settings.classic, threads or self.settings.threads)
-        )
+        return sum(data.each_part(count_errors, state, self.settings.classic, threads or self.settings.threads))
 
     def _accuracy(self, state: State, data: Any, threads: int | None = None) -> float:
         return (data.count - self._errors(state, data, threads)) / data.count
@@ -161,15 +151,7 @@ class Run:
         rows, mistakes, updates, loss, seconds, support, _ = tally
         found = {} if state is None else self._figures(state, threads)
         return Epoch(
-            number,
-            rows,
-            mistakes,
-            updates,
-            loss / max(rows, 1),
-            seconds,
-            rows / max(seconds, 1e-9),
-            support,
-            **found,
+            number, rows, mistakes, updates, loss / max(rows, 1), seconds, rows / max(seconds, 1e-9), support, **found
         )
 
     def _accept(self, epoch: Epoch, state: State | None) -> None:

@@ -48,9 +48,7 @@ class Extents(NamedTuple):
     high: Array
 
     def join(self, other: "Extents") -> "Extents":
-        return Extents(
-            self.filled + other.filled, np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        )
+        return Extents(self.filled + other.filled, np.minimum(self.low, other.low), np.maximum(self.high, other.high))
 
     @property
     def peaks(self) -> Array:
@@ -58,9 +56,7 @@ class Extents(NamedTuple):
 
 
 def _strides(rows: Rows, picks: Array) -> list[Array]:
-    return [
-        picks[part] for part in spans(len(picks), _STRIDE * rows.shape[0] // max(1, values_of(rows).size))
-    ]
+    return [picks[part] for part in spans(len(picks), _STRIDE * rows.shape[0] // max(1, values_of(rows).size))]
 
 
 def extents_of(rows: Rows, picks: Array, threads: int | None) -> Extents:
@@ -73,9 +69,7 @@ def extents_of(rows: Rows, picks: Array, threads: int | None) -> Extents:
         return found
 
     threads = threads_for(values_of(rows).size - 16 * rows.shape[1], threads)
-    return reduce(
-        Extents.join, mapped(measure, spans(max(1, len(picks)), -(-len(picks) // threads)), threads)
-    )
+    return reduce(Extents.join, mapped(measure, spans(max(1, len(picks)), -(-len(picks) // threads)), threads))
 
 
 def _part_extents(data: Dataset, threads: int | None) -> Extents:
@@ -87,14 +81,9 @@ def _part_extents(data: Dataset, threads: int | None) -> Extents:
 
 
 def _part_peak(data: Dataset, threads: int | None) -> float:
-    if data.mask is None and (
-        data.sparse or data.dtype == np.uint8
-    ):  # NumPy is as fast, and compiles nothing
+    if data.mask is None and (data.sparse or data.dtype == np.uint8):  # NumPy is as fast, and compiles nothing
         values = (values_of(block.rows) for block in data.blocks())
-        return max(
-            max(float(v.max(initial=0)), 0 if v.dtype == np.uint8 else -float(v.min(initial=0)))
-            for v in values
-        )
+        return max(max(float(v.max(initial=0)), 0 if v.dtype == np.uint8 else -float(v.min(initial=0))) for v in values)
     return float(_part_extents(data, threads).peaks.max())
 
 
@@ -142,9 +131,7 @@ def fit_scaling(data: Any, settings: Settings) -> Scaling:
 
 def _common(peak: float) -> Scaling:
     if 0 < peak < 1 / limits.MAGNITUDE:
-        raise DataError(
-            f"The largest feature value is {peak:g}, too small to compute with. Rescale the data."
-        )
+        raise DataError(f"The largest feature value is {peak:g}, too small to compute with. Rescale the data.")
     return Scaling("common", peak or 1.0)
 
 

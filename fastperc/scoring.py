@@ -1,6 +1,7 @@
 """Scoring any number of rows, in bounded memory and on all threads."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,9 +25,7 @@ def _stretches(count: int, cost: int, most: int, threads: int | None) -> tuple[l
     return spans(count, size + -size % 64) or [slice(0, 0)], threads
 
 
-def scored(
-    scorer: Any, rows: Rows, picks: Array, use: Callable[[Array, Array], T], threads: int | None
-) -> Iterator[T]:
+def scored(scorer: Any, rows: Rows, picks: Array, use: Callable[[Array, Array], T], threads: int | None) -> Iterator[T]:
     """`use(scores, picks)` for one stretch of the picked rows after another."""
     parts, threads = _stretches(len(picks), scorer.cost(rows), _MOST_SCORES // scorer.outputs, threads)
     return mapped(lambda part: use(scorer.scores(rows, picks[part]), picks[part]), parts, threads)
@@ -53,14 +52,14 @@ def scored_matrix(
     return found[0] if len(found) == 1 else np.concatenate(found)
 
 
-def scored_data(
-    scorer: Any, data: Dataset, use: Callable[[Array, Array], T], threads: int | None
-) -> Iterator[T]:
+def scored_data(scorer: Any, data: Dataset, use: Callable[[Array, Array], T], threads: int | None) -> Iterator[T]:
     """`use(scores, labels)` over a data set, in order. The labels are empty if it has none."""
-    for rows, labels, _, picks in data.blocks():
-        yield from scored(
-            scorer, rows, picks, lambda s, some, y=labels: use(s, y[some] if len(y) else y), threads
-        )  # type: ignore[misc]
+
+    def with_labels(labels: Array, scores: Array, picks: Array) -> T:
+        return use(scores, labels[picks] if len(labels) else labels)
+
+    for block in data.blocks():
+        yield from scored(scorer, block.rows, block.picks, partial(with_labels, block.labels), threads)
 
 
 def winners(scores: Array) -> Array:

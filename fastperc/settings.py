@@ -21,7 +21,7 @@ CLASSIC = {"shuffle": False, "average": False, "scale": "common", "lr": 0.0001}
 PER_RUN = ("epochs", "class_weight", "patience", "tol", "budget", "threads", "memory")
 
 _TINY = 1e-30
-_RANGES: dict[str, tuple[type, float, float, str]] = {
+_RANGES: dict[str, tuple[Any, float, float, str]] = {
     "epochs": (Integral, 1, 1e9, "a whole number from 1 to 1,000,000,000"),
     "seed": (Integral, 0, 2**63 - 1, "a whole number from 0 to 2^63 - 1"),
     "patience": (Integral, 1, math.inf, "a whole number, 1 or more"),
@@ -102,9 +102,7 @@ class Settings:
         if self.rule != "perceptron" or self.kernel in ("rbf", "poly"):
             return 1.0
         weights = self.class_weight.values() if isinstance(self.class_weight, Mapping) else ()
-        return (
-            10 * self.lr * max([1.0, *weights]) if scaling == "standard" else 0.0
-        )  # ten of the largest steps
+        return 10 * self.lr * max([1.0, *weights]) if scaling == "standard" else 0.0  # ten of the largest steps
 
     @property
     def l1_l2(self) -> tuple[float, float]:
@@ -162,11 +160,11 @@ def resumed(earlier: Settings, given: Mapping[str, Any]) -> Settings:
 
 def _checked(name: str, value: Any) -> Any:
     """The value in its plain Python form, so that settings compare and save alike from every door."""
-    plain = _bytes(value) if name == "memory" and isinstance(value, str) else value
+    plain: Any = _bytes(value) if name == "memory" and isinstance(value, str) else value
     if name in _RANGES:
         kind, low, high, wanted = _RANGES[name]
-        if isinstance(plain, kind) and not isinstance(plain, bool) and low <= plain <= high:  # type: ignore[operator]
-            return (int if kind is Integral else float)(plain)  # type: ignore[call-overload]
+        if isinstance(plain, kind) and not isinstance(plain, bool) and low <= plain <= high:
+            return int(plain) if kind is Integral else float(plain)
     elif name in CHOICES:
         wanted = "one of " + ", ".join(CHOICES[name])
         if isinstance(value, str) and value in CHOICES[name]:
@@ -196,9 +194,7 @@ def _class_weights(value: Any) -> str | dict[str, float] | None:
     if isinstance(value, str) and value == "balanced":
         return value
     try:
-        pairs = (
-            [part.rsplit("=", 1) for part in value.split(",")] if isinstance(value, str) else value.items()
-        )
+        pairs = [part.rsplit("=", 1) for part in value.split(",")] if isinstance(value, str) else value.items()
         weights = {str(label).strip(): float(weight) for label, weight in pairs}
     except (AttributeError, TypeError, ValueError):
         return None

@@ -64,13 +64,7 @@ class Shards:
     def __init__(
         self, client: Any, schema: Schema, parts: Sequence[Part], futures: list[Any], notes: list[str]
     ) -> None:
-        self.client, self.schema, self.tables, self.futures, self.notes = (
-            client,
-            schema,
-            parts,
-            futures,
-            notes,
-        )
+        self.client, self.schema, self.tables, self.futures, self.notes = (client, schema, parts, futures, notes)
         self.counts = np.array(self.each_part(Dataset.class_counts))
         self.count = self.total = int(self.counts.sum())
         self.nbytes = sum(part.facts.rows * part.facts.width for part in parts)
@@ -87,8 +81,7 @@ class Shards:
         """`function(shard, its number, *args)` for each shard, on the worker that holds it."""
         call = _Call(function, args)
         return _gather(
-            self.client,
-            self.client.map(call, self.futures, range(len(self.futures)), key="fastperc", pure=False),
+            self.client, self.client.map(call, self.futures, range(len(self.futures)), key="fastperc", pure=False)
         )
 
 
@@ -166,21 +159,12 @@ def _partitions(given: Given) -> list[tuple[Any, ...]]:
     def blocks(values: Any) -> Any:
         if not hasattr(values, "dask"):
             if not isinstance(values, str | None):
-                raise DataError(
-                    "With a Dask collection, y and sample_weight are Dask collections or column names."
-                )
+                raise DataError("With a Dask collection, y and sample_weight are Dask collections or column names.")
             return [values] * X.npartitions
-        if (
-            hasattr(values, "rechunk")
-            and hasattr(X, "chunks")
-            and values is not X
-            and values.shape == X.shape[:1]
-        ):
+        if hasattr(values, "rechunk") and hasattr(X, "chunks") and values is not X and values.shape == X.shape[:1]:
             values = values.rechunk(X.chunks[:1])
         if values.npartitions != X.npartitions:
-            raise DataError(
-                f"X has {X.npartitions} partitions, but y or sample_weight has {values.npartitions}."
-            )
+            raise DataError(f"X has {X.npartitions} partitions, but y or sample_weight has {values.npartitions}.")
         delayed = values.to_delayed()
         return delayed.ravel() if isinstance(delayed, np.ndarray) else delayed
 
@@ -198,19 +182,12 @@ def _workers(client: Any) -> list[str]:
     versions = client.run(lambda: __import__("fastperc").__version__, on_error="return")
     for worker, version in versions.items():
         if version != __version__:
-            raise FastpercError(
-                f"The worker at {worker} needs fastperc {__version__}, but reports: {version}"
-            )
+            raise FastpercError(f"The worker at {worker} needs fastperc {__version__}, but reports: {version}")
     return sorted(versions)
 
 
 def load_shards(
-    client: Any,
-    given: Given,
-    settings: Settings,
-    earlier: Schema | None,
-    classes: Sequence[Any],
-    validated: bool,
+    client: Any, given: Given, settings: Settings, earlier: Schema | None, classes: Sequence[Any], validated: bool
 ) -> Shards:
     for name in (*_LOCAL_ONLY, *(() if validated else ("calibrate",))):
         if getattr(settings, name):
@@ -219,16 +196,13 @@ def load_shards(
     try:
         client = client or distributed.get_client()
     except ValueError:
-        raise SettingsError(
-            "A Dask collection needs a cluster. Pass client=distributed.Client(...)."
-        ) from None
-    workers, source, tables = _workers(client), given.source(), []
+        raise SettingsError("A Dask collection needs a cluster. Pass client=distributed.Client(...).") from None
+    workers, source = _workers(client), given.source()
     if source is not None:
         if "-" in source.patterns():
             raise DataError("Workers cannot read standard input. Name files that they can see.")
         here = {
-            name: getattr(source, name) and os.path.abspath(getattr(source, name))
-            for name in ("labels", "cache_dir")
+            name: getattr(source, name) and os.path.abspath(getattr(source, name)) for name in ("labels", "cache_dir")
         }
         source = replace(source, paths=[os.path.abspath(path) for path in source.patterns()], **here)
 
@@ -241,15 +215,7 @@ def load_shards(
             first = _gather(client, submit(read_columns, files[0], source, request))
             notes[:], request = first.notes, following(request, first)
         return [
-            submit(
-                _read_shard,
-                path,
-                source,
-                request,
-                settings.memory,
-                workers=[worker],
-                allow_other_workers=True,
-            )
+            submit(_read_shard, path, source, request, settings.memory, workers=[worker], allow_other_workers=True)
             for path, worker in zip(files, cycle(workers))
         ]
 
@@ -266,14 +232,13 @@ def load_shards(
         return [first, *client.compute([start(number, request) for number in range(1, len(blocks))])]
 
     def read(source: Source | None, request: Request) -> list[Part]:
-        tables[:] = (
-            read_files(source, request) if source and source.paths else read_partitions(source, request)
-        )
+        tables[:] = read_files(source, request) if source and source.paths else read_partitions(source, request)
         parts[:] = _gather(client, client.map(_part, tables, pure=False))
         return parts
 
     notes: list[str] = []
     parts: list[Part] = []
+    tables: list[Any] = []
     schema, more = agree(read, source, settings, earlier, classes)
     filled = [table for table, part in zip(tables, parts, strict=True) if part.facts.rows]
     futures = client.map(_Call(_dataset, (schema, settings.memory)), filled, key="fastperc-shard", pure=False)

@@ -27,9 +27,7 @@ def new_panel(rows: Rows, support: Rows, scaling: Scaling, classes: int) -> gram
         values = aligned_zeros(width // 4, size, np.int32)
     else:
         values = aligned_zeros(width, size)
-    return gram.Panel(
-        values, np.zeros(size), np.zeros(size), aligned_zeros(classes, size), aligned_zeros(5, size)
-    )
+    return gram.Panel(values, np.zeros(size), np.zeros(size), aligned_zeros(classes, size), aligned_zeros(5, size))
 
 
 def measured(rows: Rows, scaling: Scaling) -> gram.Measured:
@@ -67,9 +65,7 @@ class KernelState:
         if self.kernel == "linear":
             return gram.Poly(1.0, square, 1)
         return (
-            gram.Rbf(self.gamma / square)
-            if self.kernel == "rbf"
-            else gram.Poly(self.gamma / square, 1.0, self.degree)
+            gram.Rbf(self.gamma / square) if self.kernel == "rbf" else gram.Poly(self.gamma / square, 1.0, self.degree)
         )
 
     @property
@@ -83,16 +79,10 @@ class KernelState:
     @cached_property
     def merged(self) -> gram.Corrections:
         """Like corrections as one, each weighted by the share of training for which it stood."""
-        steps = (
-            self.steps * (self.clock - self.clocks) / self.clock
-            if self.average and self.clock
-            else self.steps
-        )
+        steps = self.steps * (self.clock - self.clocks) / self.clock if self.average and self.clock else self.steps
         keys = (self.rows * self.class_count + self.classes[:, 0]) * self.class_count + self.classes[:, 1]
         _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-        return gram.Corrections(
-            self.rows[first], self.classes[first], np.bincount(group, steps).astype(np.float64)
-        )
+        return gram.Corrections(self.rows[first], self.classes[first], np.bincount(group, steps).astype(np.float64))
 
     @property
     def support_classes(self) -> Array:
@@ -113,17 +103,7 @@ class KernelState:
         )
         seen, places = np.zeros(len(picks), np.int64), frozen(np.arange(len(picks)))
         gram.catch_up(
-            rows,
-            picks,
-            self.scaling.gains,
-            panel,
-            self.shape,
-            self.measured,
-            made,
-            seen,
-            len(made.rows),
-            out,
-            places,
+            rows, picks, self.scaling.gains, panel, self.shape, self.measured, made, seen, len(made.rows), out, places
         )
         return out
 
@@ -133,6 +113,4 @@ class KernelState:
         return scores
 
     def with_classes(self, places: Array, count: int) -> "KernelState":
-        return replace(
-            self, class_count=count, classes=places[self.classes].astype(np.int64), converged=False
-        )
+        return replace(self, class_count=count, classes=places[self.classes].astype(np.int64), converged=False)

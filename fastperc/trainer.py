@@ -71,9 +71,7 @@ class Trainer:
         else:
             data = load_training(given, settings, schema, classes)
         tell(data)
-        others = [
-            None if rows is None else _other_rows(data, given, rows, settings) for rows in (test, validation)
-        ]
+        others = [None if rows is None else _other_rows(data, given, rows, settings) for rows in (test, validation)]
         from fastperc.run import Run
 
         return Run(settings, data, others[0], others[1], earlier, initial, train_accuracy)
@@ -87,8 +85,4 @@ def _other_rows(data: Any, training: Given, rows: Any, settings: Settings) -> Da
     if source is not None and isinstance(rows, str | os.PathLike):
         rows = source.alike(rows)
     given = Given(*rows) if isinstance(rows, tuple) else Given(rows)
-    return tell(
-        load_like(
-            data.schema, given, True, settings.memory and settings.memory // 4, threads=settings.threads
-        )
-    )
+    return tell(load_like(data.schema, given, True, settings.memory and settings.memory // 4, threads=settings.threads))

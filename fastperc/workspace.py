@@ -90,9 +90,7 @@ class Workspace:
 
     def _prepare(self, block: Block) -> None:
         self.labels, self.screen = block.labels, self._screen(block)
-        row_bytes = (
-            self.data.nbytes // self.data.total if self.screen is None else self.screen.rows.strides[0]
-        )
+        row_bytes = self.data.nbytes // self.data.total if self.screen is None else self.screen.rows.strides[0]
         ahead = min(24, 1 + _AHEAD_BYTES // max(1, row_bytes))
         self.batch = loops.Batch(block.labels, block.weights, self.class_weights, ahead)
 
@@ -120,12 +118,7 @@ class Workspace:
         return out
 
     def _penalty(self) -> Penalty:
-        start, width, sparse, (l1, l2) = (
-            self.start,
-            self.data.schema.width,
-            self.data.sparse,
-            self.settings.l1_l2,
-        )
+        start, width, sparse, (l1, l2) = (self.start, self.data.schema.width, self.data.sparse, self.settings.l1_l2)
         sums = np.cumsum(np.append(0, (1 - l2) ** np.arange(min(self.data.total, 1 << 16))))
         return Penalty(
             l2,

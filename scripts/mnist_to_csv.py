@@ -15,10 +15,7 @@ DATA = Path(__file__).resolve().parent.parent / "data"
 def mnist(part: str) -> tuple[Array, Array]:
     """The pixels and labels of "train" or "test"."""
     prefix = DATA / "mnist" / {"train": "train", "test": "t10k"}[part]
-    with (
-        gzip.open(f"{prefix}-images-idx3-ubyte.gz") as images,
-        gzip.open(f"{prefix}-labels-idx1-ubyte.gz") as labels,
-    ):
+    with gzip.open(f"{prefix}-images-idx3-ubyte.gz") as images, gzip.open(f"{prefix}-labels-idx1-ubyte.gz") as labels:
         pixels = np.frombuffer(images.read(), np.uint8, offset=16).reshape(-1, 784)
         return pixels.copy(), np.frombuffer(labels.read(), np.uint8, offset=8)
 

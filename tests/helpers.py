@@ -36,9 +36,7 @@ def dense(X):
 
 
 def text_of(rows, separator=",", end="\n"):
-    return "".join(
-        separator.join(f"{c:g}" if isinstance(c, float) else str(c) for c in row) + end for row in rows
-    )
+    return "".join(separator.join(f"{c:g}" if isinstance(c, float) else str(c) for c in row) + end for row in rows)
 
 
 def write(name, content):
@@ -90,6 +88,4 @@ def process(args, **options):
 
 
 def python(code, **options):
-    return subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, timeout=300, **options
-    )
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300, **options)

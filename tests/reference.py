@@ -66,9 +66,7 @@ def linear(
             for k in range(outputs if l1 else 0):
                 for j, old in enumerate(w[k]):
                     if old:
-                        w[k][j] = (
-                            max(0, old - owed - paid[k][j]) if old > 0 else min(0, old + owed - paid[k][j])
-                        )
+                        w[k][j] = max(0, old - owed - paid[k][j]) if old > 0 else min(0, old + owed - paid[k][j])
                         paid[k][j] += w[k][j] - old
             trail.append([[*w[k], b[k]] for k in range(outputs)])
     final = np.mean(trail, axis=0) if average else np.array(trail[-1])

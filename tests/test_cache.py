@@ -58,12 +58,7 @@ def test_namesakes_and_other_options_have_their_own_entries(monkeypatch):
 @pytest.mark.parametrize("name", ["numbers.npy", "labels.npy", "entry.json"])
 @pytest.mark.parametrize(
     "damage",
-    [
-        lambda b: b[: len(b) // 2],
-        lambda b: b"",
-        lambda b: b[:-9] + b"7" * 9,
-        lambda b: b.replace(b"120", b"119"),
-    ],
+    [lambda b: b[: len(b) // 2], lambda b: b"", lambda b: b[:-9] + b"7" * 9, lambda b: b.replace(b"120", b"119")],
 )
 def test_a_damaged_entry_is_rewritten(name, damage):
     _, expected = train()

@@ -37,7 +37,8 @@ def test_smoke_on_a_subset_of_mnist(mnist):
 
 @pytest.mark.parametrize("args", ["--help", "--version", "train --help", "cv --help", "predict -h"])
 def test_help_imports_nothing_heavy(args):
-    code = f"import sys; from fastperc.cli import status_of; status_of({args.split()}); print({{'numba', 'polars', 'numpy'}} & set(sys.modules))"
+    code = f"import sys; from fastperc.cli import status_of; status_of({args.split()}); "
+    code += "print({'numba', 'polars', 'numpy'} & set(sys.modules))"
     out = python(code).stdout
     assert "fastperc" in out
     assert out.endswith("set()\n")
@@ -50,33 +51,23 @@ def test_json_reports_the_accuracy_of_predict(cli):
     *epochs, done = cli("train train.csv test.csv --json -o model.npz").events
     assert [(epoch["event"], epoch["epoch"]) for epoch in epochs] == [("epoch", n) for n in range(1, 31)]
     assert {"mistakes", "test_errors", "test_accuracy", "seconds", "samples_per_second"} <= epochs[0].keys()
-    assert (done["event"], done["train_rows"], done["features"], done["classes"]) == (
-        "done",
-        200,
-        7,
-        [0, 1, 2],
-    )
-    assert done["test_accuracy"] == np.mean(
-        np.array(cli("predict model.npz test.csv").out.split(), int) == y[200:]
-    )
+    assert (done["event"], done["train_rows"], done["features"], done["classes"]) == ("done", 200, 7, [0, 1, 2])
+    assert done["test_accuracy"] == np.mean(np.array(cli("predict model.npz test.csv").out.split(), int) == y[200:])
     alone = cli("train train.csv --json").events[-1]
-    assert (alone["test_accuracy"], alone["train_accuracy"]) == (
-        None,
-        Model.load("model.npz").score("train.csv"),
-    )
+    assert (alone["test_accuracy"], alone["train_accuracy"]) == (None, Model.load("model.npz").score("train.csv"))
     assert "Training accuracy" in cli("train train.csv").out
 
 
 def test_options_reach_the_trainer(cli):
     X, y = blobs()
     write("data.csv", table(X, y))
-    options = "--rule pa2 --multiclass ovr --penalty elasticnet --alpha 0.01 --l1-ratio 0.5 --class-weight 0=2 --no-intercept --seed 3"
+    options = "--rule pa2 --multiclass ovr --penalty elasticnet --alpha 0.01 --l1-ratio 0.5"
+    options += " --class-weight 0=2 --no-intercept --seed 3"
     cli(f"train data.csv {options} --epochs 2 -o model.npz")
     cli("train data.csv --resume model.npz --epochs 3 -o model.npz")
     settings = {"rule": "pa2", "multiclass": "ovr", "penalty": "elasticnet", "alpha": 0.01, "l1_ratio": 0.5}
     assert_same(
-        Model.load("model.npz"),
-        Trainer(**settings, class_weight={0: 2}, intercept=False, seed=3, epochs=5).fit(X, y),
+        Model.load("model.npz"), Trainer(**settings, class_weight={0: 2}, intercept=False, seed=3, epochs=5).fit(X, y)
     )
 
 
@@ -121,11 +112,7 @@ def test_hardest_gives_the_line_of_a_wrong_label(cli):
     rows = animals()
     rows[40][-1] = "ray"
     write("train.csv", [*rows[:5], [], [], *rows[5:]])
-    assert cli("train train.csv --hardest 1").out.splitlines()[-1].split()[:3] == [
-        "train.csv:43",
-        "ray",
-        "cat",
-    ]
+    assert cli("train train.csv --hardest 1").out.splitlines()[-1].split()[:3] == ["train.csv:43", "ray", "cat"]
 
 
 @pytest.mark.parametrize("kernel", ["", "--kernel rbf"])

@@ -18,9 +18,7 @@ def test_parts_share_one_schema():
     header, *rows = animals()
     rows.sort(key=lambda row: row[-1])
     for n in range(3):  # each has one class, and the last has its columns in another order
-        write(
-            f"parts/{n}.csv", [row[:: -1 if n == 2 else 1] for row in [header, *rows[30 * n : 30 * n + 30]]]
-        )
+        write(f"parts/{n}.csv", [row[:: -1 if n == 2 else 1] for row in [header, *rows[30 * n : 30 * n + 30]]])
     whole, parts = Trainer().fit(write("whole.csv", [header, *rows])), Trainer().fit("parts/*.csv")
     assert parts.feature_names == whole.feature_names
     np.testing.assert_allclose(parts.decision_function("parts/*.csv"), whole.decision_function("whole.csv"))
@@ -36,9 +34,7 @@ def test_sparse_parts_may_differ_in_width():
     assert_same(Trainer(scale="common").fit("?.svm"), Trainer(scale="common").fit(rows, Y))
 
 
-@pytest.mark.parametrize(
-    "content", [table(X / 7, Y), libsvm(X, Y), animals(4000)], ids=["numbers", "sparse", "mixed"]
-)
+@pytest.mark.parametrize("content", [table(X / 7, Y), libsvm(X, Y), animals(4000)], ids=["numbers", "sparse", "mixed"])
 @pytest.mark.parametrize(
     "options", [{}, {"holdout": 0.2, "penalty": "l1", "class_weight": "balanced"}], ids=["plain", "options"]
 )

@@ -148,8 +148,7 @@ def test_each_guess_has_an_override(content, options):
 
 
 @pytest.mark.parametrize(
-    "names",
-    [["0", "1"], ["-1", "+1"], ["B", "M"], ["-5", "2", "10", "1000000"], ["2", "10", "x"], ["FALSE", "TRUE"]],
+    "names", [["0", "1"], ["-1", "+1"], ["B", "M"], ["-5", "2", "10", "1000000"], ["2", "10", "x"], ["FALSE", "TRUE"]]
 )
 def test_classes_are_sorted_and_keep_their_spelling(names):
     for order in (1, -1):
@@ -254,9 +253,7 @@ def test_a_weight_column_and_binary_tasks():
     with pytest.raises(DataError, match="line 4, column 'w'"):
         fit(with_cell(3, 5, -1, rows), weight="w")
     assert_same(Trainer(positive="1,2.0").fit("plain.csv"), Trainer().fit(X, Y > 0))
-    assert_same(
-        Trainer(threshold=0.7).fit(write("real.csv", table(X, Y + X[:, 0] / 100))), Trainer().fit(X, Y > 0)
-    )
+    assert_same(Trainer(threshold=0.7).fit(write("real.csv", table(X, Y + X[:, 0] / 100))), Trainer().fit(X, Y > 0))
     for options, cause in [({"threshold": 9}, "no row positive"), ({"positive": "7"}, "names '7'")]:
         with pytest.raises(DataError, match=cause):
             Trainer(**options).fit("plain.csv")

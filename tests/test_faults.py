@@ -42,7 +42,8 @@ for step in range(1, 1000):
     if not (child := os.fork()):
         left = [step]
         def hook(event, args):
-            if event in ("open", "os.mkdir", "os.rename", "os.rmdir", "os.remove", "fcntl.flock") and "site-packages" not in str(args[0]):
+            on_a_file = event in ("open", "os.mkdir", "os.rename", "os.rmdir", "os.remove", "fcntl.flock")
+            if on_a_file and "site-packages" not in str(args[0]):
                 left[0] -= 1
                 if not left[0]:
                     os.kill(os.getpid(), signal.SIGKILL)
@@ -59,9 +60,7 @@ print(step)
 
 
 @pytest.mark.parametrize(
-    "action",
-    ["Model.load('new.npz').save('model.npz')", "Trainer(epochs=2).fit('data.csv')"],
-    ids=["model", "cache"],
+    "action", ["Model.load('new.npz').save('model.npz')", "Trainer(epochs=2).fit('data.csv')"], ids=["model", "cache"]
 )
 def test_kill_9_at_every_file_operation(action):
     Trainer(epochs=1).fit(X, Y).save("model.npz")
@@ -87,10 +86,7 @@ def test_a_full_disk_spares_the_run_and_the_earlier_model():
 
 
 def test_eight_first_runs_at_once_then_a_truncated_kernel_cache():
-    env, command = (
-        os.environ | {"NUMBA_CACHE_DIR": "kernels"},
-        "train data.csv --classic --epochs 2 --threshold",
-    )
+    env, command = (os.environ | {"NUMBA_CACHE_DIR": "kernels"}, "train data.csv --classic --epochs 2 --threshold")
     runs = [launch(f"{command} {n % 2} -o {n}.npz", env=env) for n in range(8)]
     assert any("Compiling" in err for _, err in [run.communicate(timeout=280) for run in runs])
     for n in range(8):
@@ -108,10 +104,7 @@ def test_eight_first_runs_at_once_then_a_truncated_kernel_cache():
 
 def test_an_upgrade_of_one_helper_never_runs_stale_code():
     shutil.copytree(ROOT / "fastperc", "fastperc")  # `python -m` finds this copy first
-    env, command = (
-        os.environ | {"NUMBA_CACHE_DIR": "kernels"},
-        "train data.csv --classic --epochs 1 --threshold 0 -o",
-    )
+    env, command = (os.environ | {"NUMBA_CACHE_DIR": "kernels"}, "train data.csv --classic --epochs 1 --threshold 0 -o")
     process(f"{command} old.npz", env=env, check=True)
     rules = Path("fastperc/kernels/rules.py")
     rules.write_text(rules.read_text().replace("return 1.0", "return 2.00"))
@@ -123,9 +116,7 @@ def test_with_no_writable_home_kernels_are_kept_in_a_private_temporary_folder():
     os.mkdir("temp")
     env = {name: value for name, value in os.environ.items() if "CACHE" not in name}
     env |= {"HOME": os.path.abspath("data.csv/home"), "TMPDIR": os.path.abspath("temp")}
-    compiled = [
-        "Compiling" in process("train data.csv --classic", env=env, check=True).stderr for _ in range(2)
-    ]
+    compiled = ["Compiling" in process("train data.csv --classic", env=env, check=True).stderr for _ in range(2)]
     assert compiled == [True, False]
     (folder,) = Path("temp").glob("fastperc-*")
     folder.chmod(0o777)  # others could have planted code now
@@ -159,8 +150,7 @@ def test_ctrl_c_keeps_the_finished_epochs_and_any_earlier_model(earlier):
     if earlier:
         write("model.npz", "earlier")
     run = launch(
-        "train data.csv --epochs 10000000 -o model.npz",
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        "train data.csv --epochs 10000000 -o model.npz", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     )
     for _ in range(5):
         run.stdout.readline()

@@ -21,9 +21,7 @@ X, Y = blobs(60, 6)
 
 
 def idx(array):
-    return (
-        struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.astype(np.uint8).tobytes()
-    )
+    return struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.astype(np.uint8).tobytes()
 
 
 def saved(save, *args, **named):
@@ -77,9 +75,7 @@ NUMBERS = st.one_of(
 @settings(max_examples=120)
 @given(
     st.sampled_from(list(FORMATS)),
-    st.integers(1, 5).flatmap(
-        lambda w: st.lists(st.lists(NUMBERS, min_size=w, max_size=w), min_size=2, max_size=9)
-    ),
+    st.integers(1, 5).flatmap(lambda w: st.lists(st.lists(NUMBERS, min_size=w, max_size=w), min_size=2, max_size=9)),
 )
 def test_any_numbers_read_back_equal(form, rows):
     X, y = np.array(rows), np.arange(len(rows)) % 2
@@ -92,10 +88,7 @@ def test_any_numbers_read_back_equal(form, rows):
 @settings(max_examples=80)
 @given(
     st.lists(
-        st.text(",;\t\"'\n #é字x|", max_size=6).map(lambda text: f"a{text}z"),
-        min_size=2,
-        max_size=4,
-        unique=True,
+        st.text(",;\t\"'\n #é字x|", max_size=6).map(lambda text: f"a{text}z"), min_size=2, max_size=4, unique=True
     ),
     st.sampled_from(",;\t|"),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
@@ -116,17 +109,15 @@ def mangled(content, rng):
         piece = rng.choice(
             [b'"', b",", b"\n", b"\r", b":", b" ", b"-", b"e999", b"\0", b"\xff", b"#", b"9" * 30, b"nan"]
         )
-        data[at : [at + 1, at, at + 9, len(data)][kind]] = (
-            bytes([rng.integers(256)]) if kind == 0 else piece or b"\0"
-        )
+        data[at : [at + 1, at, at + 9, len(data)][kind]] = bytes([rng.integers(256)]) if kind == 0 else piece or b"\0"
     return bytes(data)
 
 
 @pytest.mark.parametrize("form", [*FORMATS, "animals", "idx"])
 def test_no_mangled_file_ends_in_a_traceback_or_reaches_a_kernel_unchecked(form, tries=150):
-    content = {"animals": text_of(animals(20)).encode(), "idx": idx(np.column_stack([Y, X * 20]))}.get(
+    content = {"animals": text_of(animals(20)).encode(), "idx": idx(np.column_stack([Y, X * 20]))}.get(form) or FORMATS[
         form
-    ) or FORMATS[form](X[:20], Y[:20])
+    ](X[:20], Y[:20])
     options = {"label": 0} if form in ("npy", "idx") else {}
     model, rng = start(content, **options).finish(), np.random.default_rng(0)
     for _ in range(tries):
@@ -147,9 +138,7 @@ def test_libsvm_indices_mean_the_same_in_every_file(monkeypatch):
     messy = "# made by hand\n+1 qid:3 2:1 0:1 # note\n\n-1\t1:2.5  \r\n-1\n" * 9
     run = start(messy)
     assert run.data.sparse
-    np.testing.assert_array_equal(
-        to_dense(next(run.data.blocks()).rows), [[1, 0, 1], [0, 2.5, 0], [0, 0, 0]] * 9
-    )
+    np.testing.assert_array_equal(to_dense(next(run.data.blocks()).rows), [[1, 0, 1], [0, 2.5, 0], [0, 0, 0]] * 9)
     model = run.finish()
     assert model.schema.labels.names == ["-1", "+1"]
     for later in ("1 2:1 9:1\n", "2:1\n"):

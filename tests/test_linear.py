@@ -132,9 +132,7 @@ def near_ties(classes):
     """Rows whose scores differ by less than a sketch can see, in columns of very different sizes."""
     rng = np.random.default_rng(1)
     base = rng.normal(size=(10, 80)) * 10.0 ** rng.integers(-6, 7, 80)
-    return base[rng.integers(0, 10, 300)] * (1 + 1e-7 * rng.normal(size=(300, 80))), rng.integers(
-        0, classes, 300
-    )
+    return base[rng.integers(0, 10, 300)] * (1 + 1e-7 * rng.normal(size=(300, 80))), rng.integers(0, classes, 300)
 
 
 @pytest.mark.parametrize("classes", [2, 7])
@@ -151,19 +149,13 @@ def near_ties(classes):
 @pytest.mark.parametrize("kind", ["uint8", "int16", "float32", "float64", "near ties", "huge", "tiny"])
 def test_fast_paths_change_nothing(monkeypatch, kind, options, classes):
     X, y = near_ties(classes) if kind == "near ties" else blobs(300, 77, classes, high=255)
-    X = (
-        X * {"huge": 1e40, "tiny": 1e-40}[kind]
-        if kind in ("huge", "tiny")
-        else STORAGES.get(kind, np.array)(X)
-    )
+    X = X * {"huge": 1e40, "tiny": 1e-40}[kind] if kind in ("huge", "tiny") else STORAGES.get(kind, np.array)(X)
     plain = Trainer(epochs=6, **options).fit(X, y)
     monkeypatch.setattr(workspace, "WORTH_NARROWING", 0)
     run = Trainer(epochs=6, **options).start(X, y)
     next(run)
     (part,) = run.learner.parts
-    has_none = classes == 2 and (
-        kind == "int16" or (kind == "uint8" and options.keys() & {"rule", "penalty"})
-    )
+    has_none = classes == 2 and (kind == "int16" or (kind == "uint8" and options.keys() & {"rule", "penalty"}))
     assert has_none or part.screen is not None or part.state.weights.dtype == np.int16
     list(run)
     assert_same(plain, run.model())

@@ -25,9 +25,7 @@ def test_the_textbook_command_cached_or_not(mnist, cli):
     write_csv(Path("test.csv"), *mnist[2:])
     assert hashlib.md5(Path("train.csv").read_bytes()).hexdigest() == "5b49cf1b57fb9d6102b559d59d99df7c"
     for option, cache in [("--no-cache", "off"), ("", "miss"), ("", "hit")]:
-        *epochs, done = cli(
-            f"train train.csv test.csv --classic --threshold 4 --json -o model.npz {option}"
-        ).events
+        *epochs, done = cli(f"train train.csv test.csv --classic --threshold 4 --json -o model.npz {option}").events
         assert [[epoch["epoch"], epoch["mistakes"], epoch["test_errors"]] for epoch in epochs] == TRACE
         assert (done["cache"], done["train_rows"], done["features"], done["test_accuracy"]) == (
             cache,
@@ -41,9 +39,7 @@ def test_the_textbook_command_cached_or_not(mnist, cli):
 @pytest.mark.parametrize("dtype", [np.uint8, np.float64])
 def test_the_textbook_run_from_arrays(mnist, dtype):
     X, y, X_test, y_test = mnist
-    assert_textbook(
-        Trainer(classic=True, threshold=4).fit(X.astype(dtype), y, test=(X_test.astype(dtype), y_test))
-    )
+    assert_textbook(Trainer(classic=True, threshold=4).fit(X.astype(dtype), y, test=(X_test.astype(dtype), y_test)))
 
 
 @pytest.mark.parametrize(
@@ -55,9 +51,7 @@ def test_default_accuracy(mnist, options, least):
 
 def test_the_idx_files_train_as_they_are(cli):
     files = [str(ROOT / f"data/mnist/{part}-images-idx3-ubyte.gz") for part in ("train", "t10k")]
-    done = cli(["train", *files, "--classic", "--threshold=4", "--epochs=1", "--json", "--no-cache"]).events[
-        -1
-    ]
+    done = cli(["train", *files, "--classic", "--threshold=4", "--epochs=1", "--json", "--no-cache"]).events[-1]
     assert done["test_errors"] == TRACE[0][2]
 
 

@@ -77,9 +77,7 @@ def test_a_changed_byte_is_refused_or_harmless(tries=300):
 
 
 def slots(value):
-    for key in (
-        list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
-    ):
+    for key in list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
         yield value, key
         yield from slots(value[key])
 

@@ -39,19 +39,13 @@ def fit(client, rows, *args, **settings):
 
 def test_a_local_cluster_listens_on_loopback_only(client):
     family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    addresses = {
-        c.laddr.ip for one in family for c in one.net_connections() if c.status == psutil.CONN_LISTEN
-    }
+    addresses = {c.laddr.ip for one in family for c in one.net_connections() if c.status == psutil.CONN_LISTEN}
     assert addresses == {"127.0.0.1"}
 
 
+@pytest.mark.parametrize("content", [table(X / 7, Y), libsvm(X, Y), animals()], ids=["numbers", "sparse", "mixed"])
 @pytest.mark.parametrize(
-    "content", [table(X / 7, Y), libsvm(X, Y), animals()], ids=["numbers", "sparse", "mixed"]
-)
-@pytest.mark.parametrize(
-    "options",
-    [{}, {"rule": "pa1", "multiclass": "ovr", "class_weight": "balanced"}],
-    ids=["plain", "options"],
+    "options", [{}, {"rule": "pa1", "multiclass": "ovr", "class_weight": "balanced"}], ids=["plain", "options"]
 )
 def test_one_shard_equals_local_training(client, content, options):
     assert_same(fit(client, write("data", content), **options), fit(None, "data", **options))
@@ -70,9 +64,7 @@ def test_the_model_depends_on_neither_the_workers_nor_the_door(client):
         (frame.drop(columns="label"), frame.label),
     ]:
         assert_same(Trainer(epochs=4).fit(*args, client=client), expected)
-    assert_same(
-        Trainer(epochs=2).fit("part*.csv", client=client, resume=fit(client, "part*.csv", epochs=2)), expected
-    )
+    assert_same(Trainer(epochs=2).fit("part*.csv", client=client, resume=fit(client, "part*.csv", epochs=2)), expected)
 
 
 def test_the_schema_is_agreed_over_all_shards(client):

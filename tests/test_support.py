@@ -11,10 +11,7 @@ from scipy import sparse
 from fastperc import DataError, Model, ModelError, SettingsError, Trainer, support, support_learner
 
 KERNELS = {
-    "rbf": (
-        {"gamma": 0.02},
-        lambda a, b: math.exp(-0.02 * sum((p - q) ** 2 for p, q in zip(a, b, strict=True))),
-    ),
+    "rbf": ({"gamma": 0.02}, lambda a, b: math.exp(-0.02 * sum((p - q) ** 2 for p, q in zip(a, b, strict=True)))),
     "poly": ({"gamma": 0.125, "degree": 3}, lambda a, b: (0.125 * reference.dot(a, b) + 1) ** 3),
     "linear": ({}, lambda a, b: reference.dot(a, b) + 1),
 }
@@ -85,10 +82,7 @@ def test_resuming_equals_one_run_and_stores_each_row_once(storage):
     X, y = blobs(300, 8)
     X = STORAGES[storage](X)
     Trainer(kernel="rbf", epochs=2).fit(X, y).save("model.npz")
-    resumed, whole = (
-        Trainer(epochs=3).fit(X, y, resume="model.npz"),
-        Trainer(kernel="rbf", epochs=5).fit(X, y),
-    )
+    resumed, whole = (Trainer(epochs=3).fit(X, y, resume="model.npz"), Trainer(kernel="rbf", epochs=5).fit(X, y))
     np.testing.assert_array_equal(resumed.decision_function(X), whole.decision_function(X))
     state = resumed.state
     assert len(state.rows) > state.support.shape[0] == len(set(state.origins)) == whole.state.support.shape[0]
@@ -100,9 +94,7 @@ def test_it_ends_when_nothing_is_left_and_resuming_then_changes_nothing():
     model = Trainer(kernel="rbf", epochs=500).fit(X, y)
     assert len(model.history) < 500
     assert model.history[-1].updates == 0
-    np.testing.assert_array_equal(
-        Trainer().fit(X, y, resume=model).decision_function(X), model.decision_function(X)
-    )
+    np.testing.assert_array_equal(Trainer().fit(X, y, resume=model).decision_function(X), model.decision_function(X))
 
 
 def test_new_rows_may_bring_a_new_class():
@@ -113,10 +105,7 @@ def test_new_rows_may_bring_a_new_class():
 
 def test_the_budget_binds_and_says_so(cli):
     write("noise.csv", table(blobs(500)[0], np.arange(500) % 2))
-    assert (
-        "budget of 50 support rows is full"
-        in cli("train noise.csv --kernel rbf --budget 50 -o model.npz").err
-    )
+    assert "budget of 50 support rows is full" in cli("train noise.csv --kernel rbf --budget 50 -o model.npz").err
     assert Model.load("model.npz").state.support.shape[0] == 50
 
 

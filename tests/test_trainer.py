@@ -12,17 +12,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fastperc import (
-    DataError,
-    Model,
-    ModelError,
-    SettingsError,
-    Source,
-    Trainer,
-    cross_validate,
-    splits,
-    workspace,
-)
+from fastperc import DataError, Model, ModelError, SettingsError, Source, Trainer, cross_validate, splits, workspace
 from fastperc.arrays import narrowed
 
 VARIANTS = [
@@ -98,9 +88,7 @@ def test_narrowing_is_exact_when_the_odd_value_comes_last(late):
     np.testing.assert_array_equal(narrowed(X), X)
 
 
-@pytest.mark.parametrize(
-    "names", [["b", "a", "c"], [10, -5, 10**6], [2.0, 1.0, 3.0], ["10", "2", "02"], [True, False]]
-)
+@pytest.mark.parametrize("names", [["b", "a", "c"], [10, -5, 10**6], [2.0, 1.0, 3.0], ["10", "2", "02"], [True, False]])
 def test_predictions_are_of_the_labels_own_type(names):
     y = np.array(names)[np.arange(60) % len(names)]
     X = np.eye(3)[np.arange(60) % len(names)]
@@ -150,8 +138,7 @@ def test_a_damaged_sparse_matrix_never_reaches_a_kernel(index):
 
 
 @pytest.mark.parametrize(
-    ("rows", "cause"),
-    [(spoiled(np.nan), "NaN"), (X[:, 1:], "6 features"), (sparse.csr_array(X[:, 1:]), "6 features")],
+    ("rows", "cause"), [(spoiled(np.nan), "NaN"), (X[:, 1:], "6 features"), (sparse.csr_array(X[:, 1:]), "6 features")]
 )
 def test_bad_rows_are_not_predicted(rows, cause):
     model = Trainer().fit(X, Y)
@@ -162,8 +149,9 @@ def test_bad_rows_are_not_predicted(rows, cause):
 
 @pytest.mark.parametrize(
     "options",
-    [{"epochs": 0}, {"epochs": 2.5}, {"lr": np.nan}, {"scale": "big"}, {"shuffle": "no"}, {"memory": "1kB"}, {"alpha": 1},
-     {"class_weight": "7=2"}, {"class_weight": {0: -1}}, {"patience": 2}, {"threshold": 1, "positive": "2"}, {"epoch": 3}],
+    [{"epochs": 0}, {"epochs": 2.5}, {"lr": np.nan}, {"scale": "big"}, {"shuffle": "no"}, {"memory": "1kB"},
+     {"alpha": 1}, {"class_weight": "7=2"}, {"class_weight": {0: -1}}, {"patience": 2},
+     {"threshold": 1, "positive": "2"}, {"epoch": 3}],
     ids=str,
 )  # fmt: skip
 def test_bad_settings_are_refused_by_name(options):
@@ -282,10 +270,7 @@ def test_defaults_come_close_to_logistic_regression(name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     search = cross_validate(X, y)
     peer = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-    assert (
-        search.best.mean
-        > cross_val_score(peer, X, y, cv=PredefinedSplit(splits.folds(y, 5, 0))).mean() - 0.02
-    )
+    assert search.best.mean > cross_val_score(peer, X, y, cv=PredefinedSplit(splits.folds(y, 5, 0))).mean() - 0.02
 
 
 def test_cross_validation_equals_fitting_each_fold_apart():

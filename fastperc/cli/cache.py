@@ -18,12 +18,10 @@ def cache() -> None:
 
 
 def _with_places(command: Any) -> Any:
-    command = click.option(
-        "--cache-dir", metavar="DIR", help="Look only here.  [default: $FASTPERC_CACHE_DIR]"
-    )(command)
-    return click.argument(
-        "paths", nargs=-1, metavar="[PATH]...", type=click.Path(exists=True, path_type=Path)
-    )(command)
+    command = click.option("--cache-dir", metavar="DIR", help="Look only here.  [default: $FASTPERC_CACHE_DIR]")(
+        command
+    )
+    return click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(exists=True, path_type=Path))(command)
 
 
 @cache.command("list")
@@ -35,8 +33,7 @@ def list_entries(paths: Sequence[Path], cache_dir: str | None) -> None:
     found = search(paths or [Path()], cache_dir)
     if found:
         say_table(
-            ("source", "rows", "size"),
-            [(entry.source, f"{entry.rows:,}", size(entry.size, "B")) for entry in found],
+            ("source", "rows", "size"), [(entry.source, f"{entry.rows:,}", size(entry.size, "B")) for entry in found]
         )
     say(f"{counted(len(found), 'cached table')}, {size(sum(entry.size for entry in found), 'B')}")
 
@@ -53,6 +50,4 @@ def clear(paths: Sequence[Path], cache_dir: str | None) -> None:
     gone = [entry for entry in found if not entry.path.exists()]
     say(f"Deleted {counted(len(gone), 'cached table')}, {size(sum(entry.size for entry in gone), 'B')}")
     if len(gone) < len(found):
-        raise click.ClickException(
-            f"{len(found) - len(gone)} could not be deleted. Check the folder's permissions."
-        )
+        raise click.ClickException(f"{len(found) - len(gone)} could not be deleted. Check the folder's permissions.")

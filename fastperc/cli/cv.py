@@ -46,9 +46,7 @@ def cv(files: Sequence[str], **given: Any) -> None:
     search = Search(data, [])
     for trial in trials(data, points, folds):
         if given["as_json"]:
-            say_json(
-                event="trial", setting=trial.choice, mean=trial.mean, std=trial.spread, scores=trial.scores
-            )
+            say_json(event="trial", setting=trial.choice, mean=trial.mean, std=trial.spread, scores=trial.scores)
         else:
             if not search.trials:
                 say("accuracy  std dev  setting")
@@ -56,9 +54,7 @@ def cv(files: Sequence[str], **given: Any) -> None:
         search.trials.append(trial)
     best = search.best
     if given["as_json"]:
-        say_json(
-            event="done", rows=data.count, folds=folds, best=best.choice, mean=best.mean, std=best.spread
-        )
+        say_json(event="done", rows=data.count, folds=folds, best=best.choice, mean=best.mean, std=best.spread)
     elif len(points) > 1:
         say(f"Best: {_spelled(best.choice)} ({best.mean:.2%})")
     if given["output"]:

@@ -29,9 +29,7 @@ def task(schema: Any) -> str:
 
 
 def method(settings: Settings, state: Any) -> str:
-    name = {"pa1": "passive-aggressive (PA-I)", "pa2": "passive-aggressive (PA-II)"}.get(
-        settings.rule, "perceptron"
-    )
+    name = {"pa1": "passive-aggressive (PA-I)", "pa2": "passive-aggressive (PA-II)"}.get(settings.rule, "perceptron")
     parts = [f"{'averaged ' * settings.average}{f'{settings.kernel} kernel ' * bool(settings.kernel)}{name}"]
     parts += [f"gamma {state.gamma:.4g}"] if settings.kernel in ("rbf", "poly") else []
     parts += [f"degree {settings.degree}"] * (settings.kernel == "poly")

@@ -35,17 +35,10 @@ def evaluate(model_path: str, files: Sequence[str], **given: Any) -> None:
     report = metrics.report(model.state, data, given["threads"])
     if given["as_json"]:
         per_class = {
-            name: getattr(report, name).tolist()
-            for name in ("precision", "recall", "f1", "support", "confusion")
+            name: getattr(report, name).tolist() for name in ("precision", "recall", "f1", "support", "confusion")
         }
         totals = {"rows": report.rows, "accuracy": report.accuracy, "baseline": report.baseline}
-        say_json(
-            event="eval",
-            **totals,
-            unseen=int(report.unseen.sum()),
-            classes=model.classes.tolist(),
-            **per_class,
-        )
+        say_json(event="eval", **totals, unseen=int(report.unseen.sum()), classes=model.classes.tolist(), **per_class)
     else:
         _print(report)
     if given["plot"]:
@@ -66,17 +59,9 @@ def _print(report: "Report") -> None:
     say()
     if len(names) <= _MOST_IN_MATRIX:
         matrix = [(name, *row) for name, row in zip(names, report.confusion.tolist(), strict=True)]
-        say_table(
-            ("true \\ predicted", *names), matrix + [("(unseen)", *report.unseen)] * bool(report.unseen.any())
-        )
+        say_table(("true \\ predicted", *names), matrix + [("(unseen)", *report.unseen)] * bool(report.unseen.any()))
         return
-    pairs = [
-        (report.confusion[i, j], i, j) for i, j in zip(*report.confusion.nonzero(), strict=True) if i != j
-    ]
+    pairs = [(report.confusion[i, j], i, j) for i, j in zip(*report.confusion.nonzero(), strict=True) if i != j]
     say("The commonest confusions (--json has the whole matrix):")
     worst = sorted(pairs, key=lambda pair: -pair[0])[:20]
-    say_table(
-        ("true", "predicted", "rows"),
-        [(names[i], names[j], f"{count:,}") for count, i, j in worst],
-        left=(0, 1),
-    )
+    say_table(("true", "predicted", "rows"), [(names[i], names[j], f"{count:,}") for count, i, j in worst], left=(0, 1))

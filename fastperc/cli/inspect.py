@@ -7,7 +7,6 @@ import click
 
 from fastperc.cli import describe, options
 from fastperc.cli.terminal import counted, note, say, say_json, say_table, some
-from fastperc.settings import flag
 
 if TYPE_CHECKING:
     from fastperc.model import Model
@@ -37,9 +36,7 @@ def inspect(model_path: str, top: int | None, plot: str | None, as_json: bool) -
     state: Any = model.state
     names = model.schema.labels.names
     if model.settings.kernel:
-        learned: dict[str, Any] = {
-            "support_rows": dict(zip(names, state.support_counts.tolist(), strict=True))
-        }
+        learned: dict[str, Any] = {"support_rows": dict(zip(names, state.support_counts.tolist(), strict=True))}
     else:
         learned = {"strongest": dict(zip(names[-state.outputs :], model.strongest(top or 5), strict=True))}
     if as_json:
@@ -66,9 +63,8 @@ def inspect(model_path: str, top: int | None, plot: str | None, as_json: bool) -
 def _print(model: "Model", learned: dict[str, Any]) -> None:
     schema, last = model.schema, model.history[-1]
     say(f"Method    {describe.method(model.settings, model.state)}")
-    say(
-        f"Settings  {', '.join(f'{flag(name)[2:]}={value}' for name, value in model.settings.changed().items()) or 'the defaults'}"
-    )
+    changed = [f"{name.replace('_', '-')}={value}" for name, value in model.settings.changed().items()]
+    say(f"Settings  {', '.join(changed) or 'the defaults'}")
     kept = f"; epoch {model.epoch} is kept" * (model.epoch != last.epoch)
     say(f"Trained   {counted(last.epoch, 'epoch')} on {counted(last.rows, 'row')}{kept}")
     say(f"Label     {describe.task(schema)}")
@@ -78,10 +74,7 @@ def _print(model: "Model", learned: dict[str, Any]) -> None:
         _print_columns(model)
     say()
     if "support_rows" in learned:
-        say_table(
-            ("class", "support rows"),
-            [(name, f"{count:,}") for name, count in learned["support_rows"].items()],
-        )
+        say_table(("class", "support rows"), [(name, f"{count:,}") for name, count in learned["support_rows"].items()])
         return
     say("The strongest features, by their weight after scaling (+ speaks for the class):")
     rows = [
@@ -99,11 +92,7 @@ def _print_columns(model: "Model") -> None:
     for name, role in zip(schema.columns.names, schema.columns.roles, strict=True):
         detail = f"mean {next(means, float('nan')):.6g}" if role == "number" else ""
         rows.append(
-            (
-                name,
-                role,
-                some([c or "(missing)" for c in next(categories)], 6) if role == "category" else detail,
-            )
+            (name, role, some([c or "(missing)" for c in next(categories)], 6) if role == "category" else detail)
         )
     if len(rows) > _MOST_COLUMNS:
         numeric = schema.names("number")

@@ -46,10 +46,7 @@ def section(title: str, *options: tuple[str, Any, str]) -> Decorator:
             elif isinstance(kind, str):
                 form = {"metavar": kind}
             else:
-                form = {
-                    "type": kind,
-                    **({"metavar": "X" if kind is float else "N"} if kind in (int, float) else {}),
-                }
+                form = {"type": kind, **({"metavar": "X" if kind is float else "N"} if kind in (int, float) else {})}
             command = click.option(*flags.split(), cls=_Option, section=title, help=text, **form)(command)
         return command
 
@@ -85,11 +82,7 @@ reading = section(
 )
 resources = section(
     "Resources",
-    (
-        "--memory",
-        "SIZE",
-        "Stream rows from disk beyond this, such as 500MB.  [default: half of what there is]",
-    ),
+    ("--memory", "SIZE", "Stream rows from disk beyond this, such as 500MB.  [default: half of what there is]"),
     ("--threads", int, "[default: all cores]"),
     ("--no-cache", bool, "Neither read nor write the .npy cache."),
     ("--cache-dir", "DIR", "[default: $FASTPERC_CACHE_DIR, or .fastperc_cache beside each file]"),
@@ -107,7 +100,8 @@ learning = section(
     (
         "--margin",
         float,
-        "Also learn from right answers that lead by at most this.  [default: 1 for pa1, pa2, rbf and poly; else 10 with standard scaling; else 0]",
+        "Also learn from right answers that lead by at most this.  "
+        "[default: 1 for pa1, pa2, rbf and poly; else 10 with standard scaling; else 0]",
     ),
     ("--multiclass", _choice("multiclass"), "One contest, or each class against the rest.  [default: joint]"),
     ("--penalty", _choice("penalty"), "[default: none]"),
@@ -135,15 +129,11 @@ stopping = section(
 
 def source_from(paths: Sequence[str], options: dict[str, Any]) -> Source:
     given = {field.name: options.get(field.name) for field in fields(Source)}
-    return Source(
-        list(paths), cache=not options["no_cache"], **{k: v for k, v in given.items() if v is not None}
-    )
+    return Source(list(paths), cache=not options["no_cache"], **{k: v for k, v in given.items() if v is not None})
 
 
 def settings_from(options: dict[str, Any]) -> dict[str, Any]:
-    return {
-        field.name: options[field.name] for field in fields(Settings) if options.get(field.name) is not None
-    }
+    return {field.name: options[field.name] for field in fields(Settings) if options.get(field.name) is not None}
 
 
 def check_outputs(output: str | None, plot: str | None, inputs: Sequence[str | None]) -> None:

@@ -18,9 +18,7 @@ if TYPE_CHECKING:
     from fastperc.model import Model
 
 
-def model_and_rows(
-    path: str, files: Sequence[str], labelled: bool, given: dict[str, Any]
-) -> tuple["Model", "Dataset"]:
+def model_and_rows(path: str, files: Sequence[str], labelled: bool, given: dict[str, Any]) -> tuple["Model", "Dataset"]:
     limits, source = Settings.of(**options.settings_from(given)), options.source_from(files, given)
     from fastperc.data.loading import Given, load_like, tell
     from fastperc.model import Model
@@ -28,9 +26,7 @@ def model_and_rows(
     model = Model.load(path)
     if given.get("proba"):
         model.probabilities()  # refuses now, if it has none
-    data = load_like(
-        model.schema, Given(source), labelled, limits.memory, given.get("keep", ()), limits.threads
-    )
+    data = load_like(model.schema, Given(source), labelled, limits.memory, given.get("keep", ()), limits.threads)
     note(f"Read {describe.rows(data)}")
     return model, tell(data)
 
@@ -83,20 +79,14 @@ def _lines(model: "Model", data: "Dataset", given: dict[str, Any]) -> Iterator[b
 
     if given["output"]:
         columns = model.schema.columns
-        label = (
-            model.schema.label_name
-            if columns and columns.named and not model.schema.labels.is_binarised
-            else None
-        )
+        label = model.schema.label_name if columns and columns.named and not model.schema.labels.is_binarised else None
         kept = data.tables[0].facts.kept_names
         header = [*kept, label if label and label not in kept else "prediction"]
         header += [f"score_{name}" for name in names[-model.state.outputs :]] * bool(given["scores"])
         header += [f"p_{name}" for name in names] * bool(given["proba"])
         yield csv_rows([[name] for name in header])
     for classes, scores in results:
-        numbers = [scores] * bool(given["scores"]) + (
-            [model.probabilities()(scores)] if given["proba"] else []
-        )
+        numbers = [scores] * bool(given["scores"]) + ([model.probabilities()(scores)] if given["proba"] else [])
         texts = [*data.kept(start, start + len(classes)), np.array(names, object)[classes].tolist()]
         yield csv_rows(texts, np.hstack(numbers) if numbers else None)
         start += len(classes)

@@ -30,11 +30,7 @@ class _Bar:
 
                 columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
                 self.shown = Progress(
-                    *columns,
-                    console=Console(stderr=True),
-                    transient=True,
-                    redirect_stdout=False,
-                    redirect_stderr=False,
+                    *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False
                 )
                 self.shown.add_task("", total=total or None)
                 self.shown.start()
@@ -99,9 +95,7 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[object]], left: Seq
     from rich.table import Column, Table
     from rich.text import Text
 
-    columns = (
-        Column(Text(plain(name)), justify="left" if j in left else "right") for j, name in enumerate(header)
-    )
+    columns = (Column(Text(plain(name)), justify="left" if j in left else "right") for j, name in enumerate(header))
     table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(Text(plain(str(cell))) for cell in row))

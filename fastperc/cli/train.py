@@ -109,9 +109,7 @@ def _train_and_test(files: Sequence[str], given: dict[str, Any]) -> tuple[Sequen
 
 def _client(given: dict[str, Any], stack: ExitStack) -> Any:
     if given["scheduler"] and given["workers"]:
-        raise click.UsageError(
-            "Give --scheduler for a cluster that exists, or --workers for a new one; not both."
-        )
+        raise click.UsageError("Give --scheduler for a cluster that exists, or --workers for a new one; not both.")
     if not (given["scheduler"] or given["workers"]):
         return None
     if given["hardest"]:
@@ -140,16 +138,13 @@ def _introduce(run: "Run") -> None:
     note(f"Train     {describe.rows(run.all_rows)}")
     if run.validation is not None:
         own = run.validation.tables is not run.all_rows.tables
-        note(
-            f"Validate  {describe.rows(run.validation) if own else f'{run.validation.count:,} of those, held out'}"
-        )
+        note(f"Validate  {describe.rows(run.validation) if own else f'{run.validation.count:,} of those, held out'}")
     if run.test is not None:
         note(f"Test      {describe.rows(run.test)}")
     note(f"Label     {describe.task(schema)}")
     note(f"Features  {schema.width:,}; scaling: {run.state.scaling.describe()}")
-    note(
-        f"Method    {describe.method(settings, run.state)}, {counted(settings.epochs, 'epoch')}{f' after {done}' * bool(done)}"
-    )
+    epochs = counted(settings.epochs, "epoch") + f" after {done}" * bool(done)
+    note(f"Method    {describe.method(settings, run.state)}, {epochs}")
 
 
 def _report(epoch: "Epoch", first: bool, as_json: bool) -> None:
@@ -204,16 +199,10 @@ def _conclude(run: "Run", model: "Model", given: dict[str, Any], first: int, set
             for key, name in reversed(_ACCURACIES.items())
             if figures[key] is not None
         ]
-        found[0] += (
-            f" ({counted(figures['test_errors'], 'error')} in {run.test.count:,} rows)" if run.test else ""
-        )
-        chosen = (
-            f", at epoch {kept.epoch}, the best on the {'validation' if run.validation else 'training'} rows"
-        )
+        found[0] += f" ({counted(figures['test_errors'], 'error')} in {run.test.count:,} rows)" if run.test else ""
+        chosen = f", at epoch {kept.epoch}, the best on the {'validation' if run.validation else 'training'} rows"
         say(f"{', '.join(found).capitalize()}{chosen * model.settings.keep_best}")
-        say(
-            f"Trained in {duration(seconds)} ({size(speed)} rows/s), after {duration(setup)} to start and load"
-        )
+        say(f"Trained in {duration(seconds)} ({size(speed)} rows/s), after {duration(setup)} to start and load")
         _list_hardest(hardest, model)
     if given["plot"]:
         _plot(given["plot"], run, model)
@@ -225,8 +214,7 @@ def _list_hardest(rows: Sequence[Any], model: "Model") -> None:
         say()
         say("The training rows that the model gets most wrong (a margin under 0 is an error):")
         cells = [
-            (f"{row.file}:{row.line}", names[row.label], names[row.predicted], f"{row.margin:.4g}")
-            for row in rows
+            (f"{row.file}:{row.line}", names[row.label], names[row.predicted], f"{row.margin:.4g}") for row in rows
         ]
         say_table(("file:line", "label", "predicted", "margin"), cells, left=(0, 1, 2))
 
@@ -236,7 +224,5 @@ def _plot(path: str, run: "Run", model: "Model") -> None:
 
     sets = {"test rows": run.test, "validation rows": run.validation, "training rows": run.data}
     name = next(name for name, data in sets.items() if data is not None)
-    plots.draw(
-        path, model, True, (metrics.report(model.state, sets[name], model.settings.threads), name), True
-    )
+    plots.draw(path, model, True, (metrics.report(model.state, sets[name], model.settings.threads), name), True)
     note(f"Drew {path}")

@@ -23,13 +23,7 @@ from fastperc.data.table import Batch, Facts, Opened
 from fastperc.errors import DataError, listed
 
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
-_NPZ_NAMES = [
-    ("x", "y"),
-    ("data", "target"),
-    ("features", "labels"),
-    ("images", "labels"),
-    ("arr_0", "arr_1"),
-]
+_NPZ_NAMES = [("x", "y"), ("data", "target"), ("features", "labels"), ("images", "labels"), ("arr_0", "arr_1")]
 
 
 def is_array(head: bytes) -> bool:
@@ -48,24 +42,15 @@ class _Stored:
                 raise ValueError("it is neither IDX nor .npy")
             if self.form == "IDX":
                 _, kind, rank = struct.unpack(">HBB", stream.read(4))
-                self.shape, self.dtype = (
-                    struct.unpack(f">{rank}I", stream.read(4 * rank)),
-                    np.dtype(_IDX_TYPES[kind]),
-                )
+                self.shape, self.dtype = (struct.unpack(f">{rank}I", stream.read(4 * rank)), np.dtype(_IDX_TYPES[kind]))
             else:
                 npy: Any = np.lib.format
-                read = (
-                    npy.read_array_header_1_0
-                    if npy.read_magic(stream) == (1, 0)
-                    else npy.read_array_header_2_0
-                )
+                read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
                 self.shape, self.fortran, self.dtype = read(stream)
         except (ValueError, TypeError, SyntaxError, struct.error, tokenize.TokenError) as error:
             raise DataError(f"its header is damaged ({error}).") from None
         if self.dtype.kind not in "biufUS" or not self.dtype.itemsize:
-            raise DataError(
-                f"it holds {self.dtype}, not plain numbers or text. Pickled arrays are never loaded."
-            )
+            raise DataError(f"it holds {self.dtype}, not plain numbers or text. Pickled arrays are never loaded.")
         if not self.shape or min(self.shape) < 1:
             raise DataError(f"it has no data rows: its shape is {self.shape}.")
         self.count, self.width = self.shape[0], math.prod(self.shape[1:])
@@ -75,9 +60,7 @@ class _Stored:
         size, data = count * self.dtype.itemsize, bytearray()
         while len(data) < size:
             if not (more := self.stream.read(min(size - len(data), CHUNK_BYTES))):
-                raise DataError(
-                    f"it is shorter than its header, with shape {self.shape}, says. Is it cut off?"
-                )
+                raise DataError(f"it is shorter than its header, with shape {self.shape}, says. Is it cut off?")
             data += more
         return np.frombuffer(data, self.dtype).astype(self.dtype.newbyteorder("="), copy=False)
 
@@ -92,9 +75,7 @@ class _Stored:
             raise DataError(f"it is longer than its header, with shape {self.shape}, says.")
 
 
-def open_array(
-    stream: Stream, labels: str | None, source: Source, request: Request, stack: ExitStack
-) -> Opened:
+def open_array(stream: Stream, labels: str | None, source: Source, request: Request, stack: ExitStack) -> Opened:
     features = _Stored(stream)
     if labels is None or not request.label:
         return _open(features, None, features.form, source, request)
@@ -107,17 +88,11 @@ def open_array(
 
 def open_npz(stream: Stream, source: Source, request: Request, stack: ExitStack) -> Opened:
     archive = stack.enter_context(zipfile.ZipFile(stream.rewound(stack)))
-    members = {
-        name.lower().removesuffix(".npy"): name for name in archive.namelist() if name.endswith(".npy")
-    }
+    members = {name.lower().removesuffix(".npy"): name for name in archive.namelist() if name.endswith(".npy")}
     if not members:
         raise DataError("it is a workbook or a zip archive. Save or unpack the table as CSV.")
     split = "train" if request.training else "test"
-    for x, y in [
-        (f"x_{split}", f"y_{split}"),
-        *_NPZ_NAMES,
-        *((name, "") for name in members if len(members) == 1),
-    ]:
+    for x, y in [(f"x_{split}", f"y_{split}"), *_NPZ_NAMES, *((name, "") for name in members if len(members) == 1)]:
         if x in members:
             names = [members[name] for name in (x, y if request.label else "") if name in members]
             features, *target = (_Stored(Stream(stack.enter_context(archive.open(name)))) for name in names)
@@ -151,9 +126,7 @@ def _open(features: _Stored, target: _Stored | None, form: str, source: Source, 
 
     def batches() -> Iterator[Batch]:
         for block, labels, lines in zip(blocks, map(_series, target.blocks(size)), numbered, strict=True):
-            label = (
-                coded(labels) if request.label == "text" else narrowed(parse_numbers(labels), missing=True)
-            )
+            label = coded(labels) if request.label == "text" else narrowed(parse_numbers(labels), missing=True)
             yield Batch(narrowed(block, missing=True), lines, label)
 
     return Opened(facts, batches())

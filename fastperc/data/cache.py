@@ -73,9 +73,7 @@ class Entry:
                 return None
             facts = Facts(**record["facts"])
             facts.columns = record["facts"]["columns"] and Columns(**record["facts"]["columns"])
-            return Table(
-                name, facts, {file.stem: frozen(np.load(file, mmap_mode="r")) for file in files}, "hit"
-            )
+            return Table(name, facts, {file.stem: frozen(np.load(file, mmap_mode="r")) for file in files}, "hit")
         except (OSError, ValueError, KeyError, TypeError):
             return None
 
@@ -86,9 +84,7 @@ class Entry:
             folder.mkdir(parents=True, exist_ok=True)
             if folder.name == FOLDER:
                 (folder / ".gitignore").write_text("*\n")
-        older = sorted(
-            (e for e in entries(folder) if e.path.name.startswith(self.prefix)), key=lambda e: -e.written
-        )
+        older = sorted((e for e in entries(folder) if e.path.name.startswith(self.prefix)), key=lambda e: -e.written)
         for n, entry in enumerate(older, 1):
             if entry.content != self.content or entry.path == self.path or n >= _WAYS_KEPT:
                 remove(entry.path)
@@ -127,12 +123,7 @@ def entries(folder: Path) -> Iterator[Listed]:
             try:
                 record, size = _record(path), sum(file.stat().st_size for file in path.iterdir())
                 yield Listed(
-                    path,
-                    record["source"],
-                    record["content"],
-                    record["facts"]["rows"],
-                    size,
-                    path.stat().st_mtime,
+                    path, record["source"], record["content"], record["facts"]["rows"], size, path.stat().st_mtime
                 )
             except (OSError, ValueError, KeyError, TypeError):
                 yield Listed(path)
@@ -140,16 +131,14 @@ def entries(folder: Path) -> Iterator[Listed]:
 
 def search(places: Iterable[Path], chosen: PathLike | None) -> list[Listed]:
     """The entries of these files, and of the files in or just under these folders. Dead drafts are swept."""
-    found = {}
+    found: dict[Path, Listed] = {}
     for place in places:
         near = (
             [place.parent]
             if place.is_file()
             else [place, *(f.parent for up in ("*/", "*/*/") for f in place.glob(up + FOLDER))]
         )
-        for folder in {folder_for(beside, chosen) for beside in near} | (
-            {place} if place.name == FOLDER else set()
-        ):
+        for folder in {folder_for(beside, chosen) for beside in near} | ({place} if place.name == FOLDER else set()):
             sweep(folder)
             found |= {
                 e.path.resolve(): e

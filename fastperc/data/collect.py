@@ -91,9 +91,7 @@ def collect(name: str, opened: Opened, store: Store) -> Table:
             if batch.label is not None:
                 _add_labels(batch.label, batch.lines, facts, labels, store)
             if texts:
-                store.append(
-                    "codes", np.column_stack([v.add(c) for v, c in zip(texts, batch.texts, strict=True)])
-                )
+                store.append("codes", np.column_stack([v.add(c) for v, c in zip(texts, batch.texts, strict=True)]))
             if batch.weights is not None:
                 store.append("weights", batch.weights)
             if batch.rival is not None:
@@ -132,7 +130,8 @@ def _add_labels(label: Coded | Array, lines: Array, facts: Facts, labels: _Vocab
 def _column_sums(numbers: Array) -> tuple[Array, Array]:
     """Each column's sum, and its count of missing values."""
     # A batch has under 2^24 rows, so bytes can be summed in the faster uint32.
-    sums = np.einsum("ij->j", numbers, dtype=np.uint32 if numbers.dtype == np.uint8 else np.float64)
+    sums: Array = np.einsum("ij->j", numbers, dtype=np.uint32 if numbers.dtype == np.uint8 else np.float64)
     if not np.isnan(sums).any():
         return sums, np.zeros(len(sums))
-    return np.nansum(numbers, axis=0, dtype=np.float64), np.isnan(numbers).sum(axis=0)
+    holes = np.isnan(numbers)
+    return np.where(holes, 0, numbers).sum(axis=0, dtype=np.float64), holes.sum(axis=0)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fastperc import limits
 from fastperc.data.cells import MISSING, NUMBER_LIKE
-from fastperc.data.labels import LIKELY, POSSIBLE, likeness
+from fastperc.data.labels import POSSIBLE, likeness
 from fastperc.data.source import Source
 from fastperc.errors import DataError, listed, quoted
 
@@ -74,9 +74,7 @@ def find(given: str | int, names: Sequence[str], option: str) -> int:
                 return found[0]
     if re.fullmatch(r"-?[0-9]{1,9}", str(given)) and -len(names) <= int(given) < len(names):
         return int(given) % len(names)
-    raise DataError(
-        f"{option} {quoted(given)} is none of the {len(names):,} columns: {listed(list(names), 20)}."
-    )
+    raise DataError(f"{option} {quoted(given)} is none of the {len(names):,} columns: {listed(list(names), 20)}.")
 
 
 def find_all(given: Sequence[str | int], names: Sequence[str], option: str) -> list[int]:
@@ -135,9 +133,8 @@ def guess_columns(
             notes.append(f"Column {quoted(names[j])} is left out: it is a row index or an ID.")
     free = [j for j in range(len(names)) if roles.get(j) not in (IGNORED, WEIGHT)]
     if len(free) < 1 + labelled:
-        raise DataError(
-            f"training needs a label and a feature, but the usable columns are: {listed([names[j] for j in free]) or 'none'}."
-        )
+        usable = listed([names[j] for j in free]) or "none"
+        raise DataError(f"training needs a label and a feature, but the usable columns are: {usable}.")
     rival = None
     if label is None and labelled:
         label = _label_by_name(names, free)
@@ -170,18 +167,12 @@ def _label_by_name(names: Sequence[str], among: Sequence[int]) -> int | None:
     if len(found) > 1 and "x" in map(folded, names):  # beside x, y is a coordinate
         found = [j for j in found if folded(names[j]) != "y"]
     if len(found) > 1:
-        raise DataError(
-            f"any of {listed([names[j] for j in found])} could be the label. Name it with --label."
-        )
+        raise DataError(f"any of {listed([names[j] for j in found])} could be the label. Name it with --label.")
     return found[0] if found else None
 
 
 def _given_label(names: Sequence[str], source: Source) -> int | None:
-    return (
-        _label_by_name(names, range(len(names)))
-        if source.label is None
-        else find(source.label, names, "--label")
-    )
+    return _label_by_name(names, range(len(names))) if source.label is None else find(source.label, names, "--label")
 
 
 def choose_end(ends: Mapping[int, Mapping[str, int]], names: Sequence[str]) -> int:
@@ -193,10 +184,8 @@ def choose_end(ends: Mapping[int, Mapping[str, int]], names: Sequence[str]) -> i
             f"no label found: {both} are each constant, continuous or nearly all distinct. "
             "Name the label with --label; --threshold makes two classes of a number."
         )
-    if worse == better or worse == LIKELY:
-        raise DataError(
-            f"{both}, the first and the last, both look like classes. Name the label with --label."
-        )
+    if worse == better:
+        raise DataError(f"{both}, the first and the last, both look like classes. Name the label with --label.")
     return label
 
 
@@ -214,24 +203,15 @@ def plan_for(header: list[str] | None, sample: Sample, source: Source, request: 
             at = _by_name(names, known, wanted, source)
         else:
             at = _by_position(names, known, source)
-        label, weight = (
-            next((at.get(j) for j in known.having(role) if j in wanted), None) for role in (LABEL, WEIGHT)
-        )
+        label, weight = (next((at.get(j) for j in known.having(role) if j in wanted), None) for role in (LABEL, WEIGHT))
         if request.label and not known.having(LABEL):  # the training labels came apart from their frame
             label = _given_label(names, source)
         rival = at[known.rival] if known.rival is not None and request.training else None
         plan = Plan(
-            names,
-            [at[j] for j in known.having(NUMBER)],
-            [at[j] for j in known.having(CATEGORY)],
-            label,
-            weight,
-            rival,
+            names, [at[j] for j in known.having(NUMBER)], [at[j] for j in known.having(CATEGORY)], label, weight, rival
         )
     if request.label and plan.label is None:
-        raise DataError(
-            f"labels are needed here, but none of its {len(names):,} columns is the label. See --label."
-        )
+        raise DataError(f"labels are needed here, but none of its {len(names):,} columns is the label. See --label.")
     plan.keep = keep
     return plan
 
@@ -251,9 +231,7 @@ def _by_name(names: list[str], known: Columns, wanted: list[int], source: Source
             found = [find(source.label, names, "--label")]
         if len(found) > 1:
             if names != known.names:
-                raise DataError(
-                    f"columns {found[0]} and {found[1]} are both named {quoted(name)}. Rename one."
-                )
+                raise DataError(f"columns {found[0]} and {found[1]} are both named {quoted(name)}. Rename one.")
             found = [j]
         if found and found[0] not in at:
             at[found[0]] = j
@@ -296,6 +274,4 @@ def _bare_plan(names: list[str], sample: Sample, source: Source, request: Reques
 
 
 def _width_error(found: int, features: int) -> DataError:
-    return DataError(
-        f"it has {found:,} columns, but the model takes {features:,}, or {features + 1:,} with the label."
-    )
+    return DataError(f"it has {found:,} columns, but the model takes {features:,}, or {features + 1:,} with the label.")

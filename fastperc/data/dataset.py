@@ -13,9 +13,7 @@ from fastperc.data.schema import Schema
 from fastperc.data.table import Table
 from fastperc.threads import ahead, spans
 
-_BYTES_PER_ROW = (
-    48  # beside its features: its label, its weight, and its place in this epoch's order and the next
-)
+_BYTES_PER_ROW = 48  # beside its features: its label, its weight, and its place in this epoch's order and the next
 _RUNS_PER_BLOCK = 128  # enough that each block of a file sorted by class is a fair sample of it
 _ENCODED_BYTES = 4 << 20  # at a time, which bounds the temporary arrays
 _NOTHING = frozen(np.zeros(0))
@@ -86,9 +84,7 @@ class Dataset:
         counts = np.zeros(len(self.schema.labels.names) + 1, np.int64)
         for encoder, part, first in self._runs(_ENCODED_BYTES * 16):
             labels = encoder.labels(part)
-            labels = (
-                labels if self.mask is None else labels[self.mask[first + part.start : first + part.stop]]
-            )
+            labels = labels if self.mask is None else labels[self.mask[first + part.start : first + part.stop]]
             counts += np.bincount(labels + 1, minlength=len(counts))
         return counts[1:]
 
@@ -170,9 +166,7 @@ class Dataset:
             labels = frozen(np.concatenate([encoder.labels(part) for encoder, part, _ in runs]))
         if self.weighted:
             weights = frozen(
-                np.concatenate(
-                    [run.encoder.table.arrays["weights"][run.part] for run in runs], dtype=np.float64
-                )
+                np.concatenate([run.encoder.table.arrays["weights"][run.part] for run in runs], dtype=np.float64)
             )
         picks = np.arange(count)
         if streamed and self.mask is not None:

@@ -22,9 +22,7 @@ _WIDEST_FRAME = 2000
 _TOTALS = re.compile(r"(?:grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
 
 
-def open_delimited(
-    first: Chunk, rest: Iterator[Chunk], source: Source, request: Request, threads: int
-) -> Opened:
+def open_delimited(first: Chunk, rest: Iterator[Chunk], source: Source, request: Request, threads: int) -> Opened:
     dialect = sniff(first, source, request)
     facts = Facts(dialect.describe(), unit="line")
     parser = _Parser(dialect, planned(facts, dialect.header, dialect.sample, source, request), request)
@@ -58,12 +56,7 @@ class _Parser:
         if frame is not None:
             try:
                 return chunk, batch_of(
-                    frame,
-                    chunk.line + np.arange(len(frame)),
-                    self.plan,
-                    self.request,
-                    "line",
-                    self.dialect.decimal,
+                    frame, chunk.line + np.arange(len(frame)), self.plan, self.request, "line", self.dialect.decimal
                 )
             except DataError:
                 pass  # it is raised again below, with the cell as the user wrote it
@@ -94,20 +87,18 @@ class _Parser:
             except pl.exceptions.PolarsError:
                 continue
             self.ways = ways[n:]
-            if len(frame) != chunk.count or (dialect.trailing and frame.to_series(-1).count()):
+            if len(frame) != chunk.lines or (dialect.trailing and frame.to_series(-1).count()):
                 return None
             # Polars pads a short or blank line with nulls, so these need a second look.
             last = frame.to_series(self.width - 1)
             if last.dtype == pl.String and (last.str.strip_chars() == "").any():
                 return None
             if last.null_count():
-                whole = _count_unquoted(data, separator) == chunk.count * (width - 1)
+                whole = _count_unquoted(data, separator) == chunk.lines * (width - 1)
                 if (
                     not whole
                     or frame.select(
-                        pl.all_horizontal(
-                            pl.nth(range(self.width - 1)).is_null() if self.width > 1 else True
-                        ).any()
+                        pl.all_horizontal(pl.nth(range(self.width - 1)).is_null() if self.width > 1 else True).any()
                     ).item()
                 ):
                     return None
@@ -121,9 +112,7 @@ class _Parser:
             if extra > 0:
                 row, *beyond = row.rsplit("\0", extra)
             if extra < 0 or (extra > 0 and "".join(beyond).strip()):
-                advice = (
-                    "Is the file cut off?" if extra < 0 else "Does a cell hold a separator outside quotes?"
-                )
+                advice = "Is the file cut off?" if extra < 0 else "Does a cell hold a separator outside quotes?"
                 raise DataError(
                     f"line {line:,} has {self.width + extra:,} columns, not {self.width:,} "
                     f"({quoted(row.replace(chr(0), self.dialect.separator))}). {advice} Repair or delete the line."
@@ -140,15 +129,10 @@ def _count_unquoted(data: bytes, separator: bytes) -> int:
 def _refuse_totals(chunk: Chunk, batch: Batch, dialect: Dialect, facts: Facts) -> None:
     """A spreadsheet's last row of totals would otherwise pass for data."""
     line = int(batch.lines[-1])
-    row = chunk.data.rsplit(b"\n", chunk.line + chunk.count - line + 1)[
-        -(chunk.line + chunk.count - line + 1)
-    ]
+    row = chunk.data.rsplit(b"\n", chunk.line + chunk.lines - line + 1)[-(chunk.line + chunk.lines - line + 1)]
     seen = [facts.labels, *facts.texts]
     for cell in row.decode().split(None if dialect.separator == WHITESPACE else dialect.separator)[:2]:
         cell = cell.strip('" \t')
-        regular = (
-            any(counts.get(cell, 0) > 1 for counts in seen)
-            or sum(c.count(cell) for c in dialect.sample[:2]) > 1
-        )
+        regular = any(counts.get(cell, 0) > 1 for counts in seen) or sum(c.count(cell) for c in dialect.sample[:2]) > 1
         if _TOTALS.fullmatch(cell) and not regular and facts.rows > 2:
             raise DataError(f"line {line:,} looks like a row of totals ({quoted(cell)}). Delete it.")

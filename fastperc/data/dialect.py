@@ -9,17 +9,7 @@ from itertools import islice
 
 from fastperc import limits
 from fastperc.data.cells import MISSING, NUMBER_LIKE
-from fastperc.data.columns import (
-    CATEGORY,
-    LABEL,
-    LABEL_NAMES,
-    NUMBER,
-    Request,
-    Sample,
-    folded,
-    is_count,
-    is_numeric,
-)
+from fastperc.data.columns import CATEGORY, LABEL, LABEL_NAMES, NUMBER, Request, Sample, folded, is_count, is_numeric
 from fastperc.data.source import WHITESPACE, Source
 from fastperc.data.streams import Chunk
 from fastperc.errors import DataError, quoted
@@ -40,9 +30,7 @@ class Dialect:
 
     def describe(self) -> str:
         form = f"{SEPARATORS.get(self.separator, repr(self.separator))}-separated, "
-        return (
-            form + ("header" if self.header else "no header") + (", decimal commas" * (self.decimal == ","))
-        )
+        return form + ("header" if self.header else "no header") + (", decimal commas" * (self.decimal == ","))
 
 
 def sample_rows(width: int) -> int:
@@ -114,7 +102,7 @@ def _guess_separator(text: str, line: int) -> str:
 
 
 def sniff(chunk: Chunk, source: Source, request: Request) -> Dialect:
-    line_bytes = len(chunk.data) // chunk.count + 1
+    line_bytes = len(chunk.data) // chunk.lines + 1
     text = chunk.cut(max(12, min(4000, 300_000 // line_bytes)))[0].text()
     start = text.lstrip()[:200].lower()
     if start.startswith(("<!doctype", "<html", "<?xml", "<head")):
@@ -137,9 +125,7 @@ def sniff(chunk: Chunk, source: Source, request: Request) -> Dialect:
         width -= 1  # a trailing separator
     body = [cells[:width] for _, cells in rows[1:] if len(cells) >= width]
     below = list(zip(*body, strict=True)) or [()] * width
-    header = (
-        source.header if source.header is not None else _is_header(first[:width], below, first_line, request)
-    )
+    header = source.header if source.header is not None else _is_header(first[:width], below, first_line, request)
     if header and len(rows) == 1 and len(text) >= len(chunk.data.decode(errors="ignore")):
         raise DataError(f"it has a header ({quoted(separator.join(first))}) but no data rows.")
     if header:
@@ -149,9 +135,7 @@ def sniff(chunk: Chunk, source: Source, request: Request) -> Dialect:
         sample += [("",)] * (_later_width(width, len(first), request) - width)
     decimal = source.decimal or _guess_decimal(sample, separator)
     if decimal == ",":
-        sample = [
-            [c.replace(",", ".") if _COMMA_DECIMAL.fullmatch(c) else c for c in cells] for cells in sample
-        ]
+        sample = [tuple(c.replace(",", ".") if _COMMA_DECIMAL.fullmatch(c) else c for c in cells) for cells in sample]
     skip = first_line - chunk.line + header * (1 + sum(name.count("\n") for name in first))
     trailing = len(rows[-1][1]) == len(sample) + 1
     return Dialect(separator, decimal, first[:width] if header else None, sample, trailing, skip)
@@ -201,17 +185,13 @@ def _is_header(first: list[str], below: Sample, line: int, request: Request) -> 
     numbers = [cell for cell in first if NUMBER_LIKE.fullmatch(cell)]
     if not below[0]:  # a single line
         return not numbers and (known is None or known.named or bool(known.having(NUMBER)))
-    over_numbers = [
-        j for j in words if any(cell not in MISSING for cell in below[j]) and is_numeric(below[j])
-    ]
+    over_numbers = [j for j in words if any(cell not in MISSING for cell in below[j]) and is_numeric(below[j])]
     named_label = any(folded(first[j]) in LABEL_NAMES and first[j] not in below[j] for j in words)
     if named_label or (over_numbers and len(over_numbers) >= len(numbers) and len(words) > 1):
         return True
     new_words = [j for j in words if first[j] not in below[j]]
     if len(numbers) >= 3 and is_count(numbers) and len(new_words) == len(words):  # columns named 0, 1, 2, ...
-        return (
-            len(numbers) >= 6 or bool(words) or any("." in cell for column in below for cell in column[:20])
-        )
+        return len(numbers) >= 6 or bool(words) or any("." in cell for column in below for cell in column[:20])
     if over_numbers and numbers:
         j = over_numbers[0]
         raise DataError(

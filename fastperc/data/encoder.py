@@ -19,16 +19,12 @@ class Encoder:
         if isinstance(self.numbers, Csr) and facts.unit == "line":
             pass  # a LIBSVM file has no width of its own
         elif facts.columns is None and schema.categories:
-            raise DataError(
-                f"the model reads the text columns {listed(schema.names(CATEGORY))}. Pass a table."
-            )
+            raise DataError(f"the model reads the text columns {listed(schema.names(CATEGORY))}. Pass a table.")
         elif facts.width != schema.numeric:
             raise DataError(f"it has {facts.width:,} features, but the model has {schema.numeric:,}.")
         self.holes = any(facts.missing)
         if self.holes and not schema.means:
-            raise DataError(
-                "it has missing values, and a model trained on an array has no means to fill them with."
-            )
+            raise DataError("it has missing values, and a model trained on an array has no means to fill them with.")
         # For each text column: where its codes stand in the table, and the feature of each code, or -1.
         self.lookups: list[tuple[int, Array]] = []
         start = schema.numeric
@@ -55,9 +51,7 @@ class Encoder:
 
     def labels(self, part: slice) -> Array:
         stored, threshold = self.table.arrays["labels"][part], self.schema.labels.threshold
-        return (
-            self.classes[stored] if threshold is None else (stored > np.float64(threshold)).astype(np.int32)
-        )
+        return self.classes[stored] if threshold is None else (stored > np.float64(threshold)).astype(np.int32)
 
     def rows(self, part: slice) -> Rows:
         schema, numbers = self.schema, take(self.numbers, part)

@@ -27,16 +27,12 @@ def open_file(path: str, source: Source, request: Request, threads: int) -> Iter
             if opened.facts.columns is None and request.width is None and request.columns is None:
                 for option in ("label", "weight", "ignore", "categorical"):
                     if getattr(source, option) not in (None, []):
-                        raise DataError(
-                            f"--{option} names a column, but this file ({opened.facts.form}) has none."
-                        )
+                        raise DataError(f"--{option} names a column, but this file ({opened.facts.form}) has none.")
             yield opened
     except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError) as error:
         raise DataError(f"its compressed data is cut off or damaged ({error}). Fetch it again.") from None
     except UnicodeError as error:
-        raise DataError(
-            f"it is not {source.encoding or 'UTF-8'} text ({error}). Give another --encoding."
-        ) from None
+        raise DataError(f"it is not {source.encoding or 'UTF-8'} text ({error}). Give another --encoding.") from None
 
 
 def _open(path: str, source: Source, request: Request, threads: int, stack: ExitStack) -> Opened:
@@ -47,9 +43,7 @@ def _open(path: str, source: Source, request: Request, threads: int, stack: Exit
     if is_array(stream.head):
         return open_array(stream, source.labels_of(path), source, request, stack)
     if source.labels is not None:
-        raise DataError(
-            "--labels goes with IDX and .npy files. In a table, name the label's column with --label."
-        )
+        raise DataError("--labels goes with IDX and .npy files. In a table, name the label's column with --label.")
     if stream.head.startswith(b"PK\x03\x04"):
         return open_npz(stream, source, request, stack)
     if stream.head.startswith(b"PAR1") and b"\x15" in stream.head[:64]:

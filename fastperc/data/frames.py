@@ -25,9 +25,7 @@ def open_parquet(file: IO[bytes], source: Source, request: Request) -> Opened:
             raise DataError(f"it is a damaged Parquet file ({str(error).partition(chr(10))[0]}).") from None
 
     count = guarded(lambda scan: scan.select(pl.len())).item()
-    return _open(
-        "Parquet", lambda at, rows: guarded(lambda scan: scan.slice(at, rows)), count, True, source, request
-    )
+    return _open("Parquet", lambda at, rows: guarded(lambda scan: scan.slice(at, rows)), count, True, source, request)
 
 
 def open_frame(frame: Any, source: Source, request: Request) -> Opened:
@@ -49,12 +47,7 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
 
 
 def _open(
-    form: str,
-    rows_at: Callable[[int, int], pl.DataFrame],
-    count: int,
-    named: bool,
-    source: Source,
-    request: Request,
+    form: str, rows_at: Callable[[int, int], pl.DataFrame], count: int, named: bool, source: Source, request: Request
 ) -> Opened:
     names = rows_at(0, 0).columns
     if not count or not names:

@@ -69,15 +69,11 @@ class Labels:
         return cls(names, kind)
 
     @classmethod
-    def binary(
-        cls, texts: Sequence[str], threshold: float | None, positive: Sequence[str] | None
-    ) -> "Labels":
+    def binary(cls, texts: Sequence[str], threshold: float | None, positive: Sequence[str] | None) -> "Labels":
         present = {value_of(text) for text in texts}
         for name in positive or ():
             if value_of(name) not in present:
-                raise DataError(
-                    f"--positive names {quoted(name)}, but the labels are {listed(sorted(texts), 10)}."
-                )
+                raise DataError(f"--positive names {quoted(name)}, but the labels are {listed(sorted(texts), 10)}.")
         return cls(["-1", "1"], "int", threshold, None if positive is None else list(positive))
 
     @property
@@ -89,9 +85,7 @@ class Labels:
 
     @cached_property
     def classes(self) -> Array:
-        return np.array(
-            [self._key(name) for name in self.names], np.float64 if self.kind == "float" else None
-        )
+        return np.array([self._key(name) for name in self.names], np.float64 if self.kind == "float" else None)
 
     def numbers(self, texts: Sequence[str]) -> Array:
         """The class number of each label text, or `UNSEEN`."""

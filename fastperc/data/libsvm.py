@@ -33,14 +33,12 @@ def is_libsvm(chunk: Chunk) -> bool:
 
 
 def open_libsvm(first: Chunk, rest: Iterator[Chunk], request: Request, threads: int) -> Opened:
-    return Opened(
-        Facts("LIBSVM", unit="line"), mapped(partial(_parse, request), chain([first], rest), threads)
-    )
+    return Opened(Facts("LIBSVM", unit="line"), mapped(partial(_parse, request), chain([first], rest), threads))
 
 
 def _parse(request: Request, chunk: Chunk) -> Batch:
     if not any(mark in chunk.data for mark in (b"#", b"q", b"\t")):
-        batch = _regular(chunk.data, chunk.line + np.arange(chunk.count), request)
+        batch = _regular(chunk.data, chunk.line + np.arange(chunk.lines), request)
         if batch is not None:
             return batch
     lines, rows = [], []
@@ -54,9 +52,7 @@ def _parse(request: Request, chunk: Chunk) -> Batch:
             rows.append(" ".join(tokens))
     if not rows:
         return Batch(np.zeros((0, 0)), np.zeros(0))
-    return _regular("\n".join([*rows, ""]).encode(), np.array(lines), request) or _refuse(
-        rows, lines, request
-    )
+    return _regular("\n".join([*rows, ""]).encode(), np.array(lines), request) or _refuse(rows, lines, request)
 
 
 def _regular(data: bytes, lines: Array, request: Request) -> Batch | None:
@@ -105,7 +101,8 @@ def _refuse(rows: list[str], lines: list[int], request: Request) -> NoReturn:
         index = pair.partition(":")[0]
         if not re.fullmatch("[0-9]{1,100}", index) or not abs(value) <= limits.MAGNITUDE:
             raise DataError(
-                f"{where}: {quoted(pair)} is not index:value, with a value within {limits.MAGNITUDE:g}. Repair the line."
+                f"{where}: {quoted(pair)} is not index:value, with a value within {limits.MAGNITUDE:g}. "
+                "Repair the line."
             )
         if int(index) >= limits.FEATURES:
             raise DataError(

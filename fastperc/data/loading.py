@@ -37,9 +37,7 @@ class Given(NamedTuple):
         """Rows that the caller already holds are never streamed unasked."""
         return memory or (limits.default_memory() if self.source() else 1 << 62)
 
-    def read(
-        self, request: Request, memory: int, threads: int | None, source: Source | None = None
-    ) -> list[Table]:
+    def read(self, request: Request, memory: int, threads: int | None, source: Source | None = None) -> list[Table]:
         source = source or self.source()
         if source is None:
             return [read_memory(self.X, self.y, self.weights, request, threads)]
@@ -74,24 +72,19 @@ def agree(
     classes: Sequence[Any] = (),
 ) -> tuple[Schema, list[str]]:
     """The schema of a training set, and notes on it. `read` is called again if its label was guessed wrong."""
-    request = (
-        earlier.request(True, training=True) if earlier else Request(label=label_form(settings.threshold))
-    )
+    request = earlier.request(True, training=True) if earlier else Request(label=label_form(settings.threshold))
     parts = read(source, request)
     name = parts[0].name + (f" and {len(parts) - 1} more" if len(parts) > 1 else "")
     columns, notes = parts[0].facts.columns, []
     if columns is not None and columns.rival is not None:
         (label,) = columns.having(LABEL)
-        ends = {
-            label: merged(p.facts.labels for p in parts),
-            columns.rival: merged(p.facts.rival for p in parts),
-        }
+        ends = {label: merged(p.facts.labels for p in parts), columns.rival: merged(p.facts.rival for p in parts)}
         with about(name):
             chosen = choose_end(ends, columns.names)
         if chosen != label:
             parts = read(replace(source or Source([]), label=chosen), request)
         notes.append(
-            f"Column {quoted(columns.names[chosen])} is taken as the label: it looks like classes (--label picks another)."
+            f"Column {quoted(columns.names[chosen])} is taken as the label: it looks like classes (see --label)."
         )
     facts = [part.facts for part in parts]
     for part in parts:
@@ -106,9 +99,7 @@ def agree(
             texts = [*merged(part.labels for part in facts), *map(str, classes)]
             schema = replace(schema, labels=schema.labels.including(texts))
         if len(schema.labels.names) < 2:
-            raise DataError(
-                f"all labels are {quoted(schema.labels.names[0])}: one class, and training needs two."
-            )
+            raise DataError(f"all labels are {quoted(schema.labels.names[0])}: one class, and training needs two.")
         outputs = len(schema.labels.names) if len(schema.labels.names) > 2 else 1
         limits.check(outputs * schema.width, limits.WEIGHTS, "weights (classes times features)")
     if schema.categories and not earlier:
@@ -116,16 +107,15 @@ def agree(
             f"{quoted(name)} ({len(some):,})"
             for name, some in zip(schema.names(CATEGORY), schema.categories, strict=True)
         ]
-        notes.append(
-            f"Text columns are one-hot encoded: {', '.join(sizes[:12])}{', ...' * (len(sizes) > 12)}."
-        )
+        notes.append(f"Text columns are one-hot encoded: {', '.join(sizes[:12])}{', ...' * (len(sizes) > 12)}.")
     return schema, notes + _missing_notes(schema, parts)
 
 
 def load_training(
     given: Given, settings: Settings, earlier: Schema | None = None, classes: Sequence[Any] = ()
 ) -> Dataset:
-    memory, tables = given.budget(settings.memory), []
+    memory = given.budget(settings.memory)
+    tables: list[Table] = []
 
     def read(source: Source | None, request: Request) -> list[Part]:
         # A frame has no options to carry a corrected label, so it goes in as `y`.
@@ -190,18 +180,16 @@ def _unseen_notes(schema: Schema, part: Part) -> list[str]:
     if schema.labels.is_binarised:
         return []
     counts = part.facts.labels
-    unseen = sorted(
-        text for text, k in zip(counts, schema.labels.numbers(list(counts)), strict=True) if k == UNSEEN
-    )
+    unseen = sorted(text for text, k in zip(counts, schema.labels.numbers(list(counts)), strict=True) if k == UNSEEN)
     if unseen and len(unseen) == len(counts):
         raise DataError(
             f"{part.name}: none of its labels ({listed(unseen)}) is one that training saw "
             f"({listed(schema.labels.names)}). Spell them alike in both."
         )
     rows = sum(counts[text] for text in unseen)
-    return [
-        f"{part.name}: labels that training never saw count as errors: {listed(unseen)} ({rows:,} rows)."
-    ] * bool(unseen)
+    return [f"{part.name}: labels that training never saw count as errors: {listed(unseen)} ({rows:,} rows)."] * bool(
+        unseen
+    )
 
 
 def _missing_notes(schema: Schema, parts: Sequence[Part]) -> list[str]:

@@ -25,9 +25,7 @@ class BadCellError(Exception):
 def planned(facts: Facts, header: list[str] | None, sample: Sample, source: Source, request: Request) -> Plan:
     """Find the wanted columns, first guessing their roles if this table is the first. It fills in `facts`."""
     if request.columns is None and request.width is None:
-        request = request._replace(
-            columns=guess_columns(header, sample, source, bool(request.label), facts.notes)
-        )
+        request = request._replace(columns=guess_columns(header, sample, source, bool(request.label), facts.notes))
     plan = plan_for(header, sample, source, request)
     facts.columns, facts.kept_names = request.columns, [plan.names[j] for j in plan.keep]
     if request.columns:
@@ -48,9 +46,7 @@ def coded(column: pl.Series) -> Coded:
 
 def as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
-        column = pl.Series(
-            [None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String
-        )
+        column = pl.Series([None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String)
     return column.cast(pl.String).fill_null("")
 
 
@@ -71,13 +67,9 @@ def parse_numbers(cells: pl.Series, decimal: str = ".") -> Array:
     return numbers.to_numpy()
 
 
-def batch_of(
-    cells: Cells, lines: Array, plan: Plan, request: Request, unit: str, decimal: str = "."
-) -> Batch:
+def batch_of(cells: Cells, lines: Array, plan: Plan, request: Request, unit: str, decimal: str = ".") -> Batch:
     def column(j: int) -> pl.Series:
-        return (
-            cells.to_series(j) if isinstance(cells, pl.DataFrame) else cells.gather_every(len(plan.names), j)
-        )
+        return cells.to_series(j) if isinstance(cells, pl.DataFrame) else cells.gather_every(len(plan.names), j)
 
     def numbers(places: Sequence[int]) -> Array:
         if not places:
@@ -114,7 +106,7 @@ def batch_of(
         where = f"{unit} {lines[row]:,}, column {quoted(plan.names[j])}"
         raise DataError(f"{where}: {_complaint(cell, j, plan, request, lines[row] == lines[0])}") from None
     if plan.rival in plan.numbers:
-        batch = batch._replace(rival=batch.numbers[:, plan.numbers.index(plan.rival)])  # type: ignore[call-overload]
+        batch = batch._replace(rival=batch.numbers[:, plan.numbers.index(plan.rival)])  # type: ignore[call-overload, arg-type]
     elif plan.rival is not None:
         batch = batch._replace(rival=coded(column(plan.rival)))
     if plan.keep:
@@ -137,7 +129,7 @@ def _complaint(cell: str, j: int, plan: Plan, request: Request, first_row: bool)
         return f"--threshold needs numeric labels, not {quoted(cell)}. For text labels, use --positive."
     try:
         if abs(float(cell)) > limits.MAGNITUDE:
-            return f"{quoted(cell)} would overflow in training; the limit is {limits.MAGNITUDE:g}. Repair or empty the cell."
+            return f"{quoted(cell)} could overflow: the limit is {limits.MAGNITUDE:g}. Repair or empty the cell."
     except ValueError:
         pass
     advice = "Repair or empty the cell"

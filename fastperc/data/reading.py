@@ -72,9 +72,7 @@ def read_file(path: str, source: Source, request: Request, memory: int, threads:
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise DataError(f"it cannot be read ({error.strerror or error}).") from None
-            raise DataError(
-                "it fits neither in --memory nor on disk. Free some space, or set TMPDIR."
-            ) from None
+            raise DataError("it fits neither in --memory nor on disk. Free some space, or set TMPDIR.") from None
         table.cache = "unwritable" if cached else "off"
         return table
 
@@ -119,9 +117,7 @@ def read_memory(X: Any, y: Any, weights: Any, request: Request, threads: int | N
 def _read_frame(frame: Any, y: Any, weights: Any, request: Request) -> Table:
     from fastperc.data.frames import open_frame
 
-    source = Source(
-        [], label=y if isinstance(y, str) else None, weight=weights if isinstance(weights, str) else None
-    )
+    source = Source([], label=y if isinstance(y, str) else None, weight=weights if isinstance(weights, str) else None)
     if y is not None and source.label is None:
         request = request._replace(label=None)
     with about("X"):
@@ -134,9 +130,7 @@ def _column(values: Any, name: str, rows: int) -> Array:
     except ValueError as error:
         raise DataError(f"{name} is not a list of values ({error}).") from None
     if array.shape not in ((rows,), (rows, 1)):
-        raise DataError(
-            f"{name} must hold one value for each of the {rows:,} rows of X; its shape is {array.shape}."
-        )
+        raise DataError(f"{name} must hold one value for each of the {rows:,} rows of X; its shape is {array.shape}.")
     return array.reshape(rows)
 
 
@@ -158,9 +152,7 @@ def _add_labels(table: Table, y: Array, request: Request) -> None:
             raise DataError("y has missing labels, or mixes text and numbers.")
     kind = {"b": "bool", "i": "int", "u": "int", "f": "float", "U": "str", "S": "str"}.get(y.dtype.kind)
     if kind is None or (kind == "float" and not np.isfinite(y).all()):
-        raise DataError(
-            f"y must hold text or finite numbers, but it holds {'NaN or infinity' if kind else y.dtype}."
-        )
+        raise DataError(f"y must hold text or finite numbers, but it holds {'NaN or infinity' if kind else y.dtype}.")
     if kind in ("bool", "int") and len(y) and y.min() >= 0 and y.max() < 4096:  # counting beats sorting
         counts = np.bincount(y := y.view(np.uint8) if kind == "bool" else y.astype(np.intp, copy=False))
         values, codes, counts = (

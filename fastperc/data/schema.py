@@ -33,9 +33,7 @@ class Schema:
 
     @property
     def label_name(self) -> str | None:
-        return (
-            next((self.columns.names[j] for j in self.columns.having(LABEL)), None) if self.columns else None
-        )
+        return next((self.columns.names[j] for j in self.columns.having(LABEL)), None) if self.columns else None
 
     def names(self, role: str) -> list[str]:
         return [self.columns.names[j] for j in self.columns.having(role)] if self.columns else []

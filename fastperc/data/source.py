@@ -36,15 +36,12 @@ class Source:
 
     def __post_init__(self) -> None:
         self.ignore, self.categorical = (
-            [names] if isinstance(names, str | int) else list(names)
-            for names in (self.ignore, self.categorical)
+            [names] if isinstance(names, str | int) else list(names) for names in (self.ignore, self.categorical)
         )
         if self.separator is not None:
             self.separator = _SEPARATORS.get(self.separator, self.separator)
             if len(self.separator.encode()) != 1 or self.separator in '"\r\n\0':
-                raise SettingsError(
-                    f"--separator takes one character, 'tab' or 'space', not {self.separator!r}."
-                )
+                raise SettingsError(f"--separator takes one character, 'tab' or 'space', not {self.separator!r}.")
         if self.decimal not in (None, ".", ","):
             raise SettingsError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
         if self.skip_rows < 0:

@@ -34,9 +34,7 @@ class Spool:
         step = 1 << 20
         for start in reversed(range(0, self.size, step)):
             self.file.seek(_HEADER_BYTES + start * self.dtype.itemsize)
-            old = np.frombuffer(
-                self.file.read(min(step, self.size - start) * self.dtype.itemsize), self.dtype
-            )
+            old = np.frombuffer(self.file.read(min(step, self.size - start) * self.dtype.itemsize), self.dtype)
             self.file.seek(_HEADER_BYTES + start * dtype.itemsize)
             self.file.write(old.astype(dtype).data)
         self.dtype = dtype
@@ -65,9 +63,7 @@ class Store:
 
     def append(self, name: str, batch: Array) -> None:
         if name not in self.spools:
-            self.spools[name] = Spool(
-                io.BytesIO() if self.folder is None else _private(self.folder / f"{name}.npy")
-            )
+            self.spools[name] = Spool(io.BytesIO() if self.folder is None else _private(self.folder / f"{name}.npy"))
         spool = self.spools[name]
         if isinstance(spool.file, io.BytesIO):
             itemsize = max(spool.dtype.itemsize, batch.itemsize)

@@ -68,7 +68,7 @@ def open_stream(path: str) -> Iterator[Stream]:
 class Chunk(NamedTuple):
     data: bytes  # UTF-8, in whole lines that each end in LF
     line: int  # the number of its first
-    count: int  # of lines
+    lines: int
 
     def text(self) -> str:
         try:
@@ -86,12 +86,10 @@ class Chunk(NamedTuple):
 
     def cut(self, lines: int) -> tuple["Chunk", "Chunk"]:
         """The first `lines` lines, and the rest."""
-        at, lines = 0, min(lines, self.count)
+        at, lines = 0, min(lines, self.lines)
         for _ in range(lines):
             at = self.data.index(b"\n", at) + 1
-        return Chunk(self.data[:at], self.line, lines), Chunk(
-            self.data[at:], self.line + lines, self.count - lines
-        )
+        return Chunk(self.data[:at], self.line, lines), Chunk(self.data[at:], self.line + lines, self.lines - lines)
 
 
 def count_bytes(data: bytes, byte: bytes) -> int:
@@ -124,10 +122,10 @@ def chunks(stream: Stream, encoding: str | None, skip: int) -> Iterator[Chunk]:
         elif not data.endswith(b"\n"):
             data += b"\n"
         chunk = Chunk(data, line, count_bytes(data, b"\n"))
-        line += chunk.count
+        line += chunk.lines
         if chunk.line <= skip:
             chunk = chunk.cut(skip + 1 - chunk.line)[1]
-        if chunk.count:
+        if chunk.lines:
             yield chunk
 
 

@@ -3,6 +3,7 @@
 import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -77,7 +78,7 @@ class Table:
         count = len(self.facts.kept_names)
         ends = self.arrays["kept_ends"][rows.start * count : rows.stop * count + 1]
         text, ends = self.arrays["kept"][ends[0] : ends[-1]].tobytes(), (ends - ends[0]).tolist()
-        cells = [text[start:stop].decode() for start, stop in zip(ends, ends[1:], strict=False)]
+        cells = [text[start:stop].decode() for start, stop in pairwise(ends)]
         return [cells[j::count] for j in range(count)]
 
     def release(self) -> None:

@@ -21,8 +21,4 @@ def csv_rows(texts: Sequence[Sequence[str]], numbers: Array | None = None) -> by
     """Lines of the text columns, then the columns of `numbers`."""
     columns = [_inert(pl.Series(column, dtype=pl.String)) for column in texts]
     columns += [] if numbers is None else [pl.Series(column) for column in numbers.T]
-    return (
-        pl.DataFrame({str(j): column for j, column in enumerate(columns)})
-        .write_csv(include_header=False)
-        .encode()
-    )
+    return pl.DataFrame({str(j): column for j, column in enumerate(columns)}).write_csv(include_header=False).encode()

@@ -10,7 +10,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
+from numba import intp, types
 
 from fastperc.arrays import Array, Csr
 from fastperc.kernels.jit import by_type, helper, kernel
@@ -47,9 +47,7 @@ class Corrections(NamedTuple):
 
 
 class Panel(NamedTuple):
-    values: (
-        Array  # float64 `[feature, row]`, scaled and otherwise zero; or int32, as `byte_products` reads it
-    )
+    values: Array  # float64 `[feature, row]`, scaled and otherwise zero; or int32, as `byte_products` reads it
     norms: Array
     offsets: Array  # each row's product with the centre
     scores: Array  # `[class, row]`
@@ -249,7 +247,7 @@ def correct(
         _pack(panel, data.rows, some, gains, scores, some)
         _apply(panel, shape, data, made, start, count)
         for r in range(len(some)):
-            i, label = some[r], np.intp(batch.labels[some[r]])
+            i, label = some[r], intp(batch.labels[some[r]])
             for k in range(scores.shape[1]):
                 scores[i, k] = panel.scores[k, r]
             rival = best_rival(scores[i], label)

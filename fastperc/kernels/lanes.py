@@ -74,9 +74,7 @@ class Lanes:
         if mask is None:
             self.builder.store(vector, address, align=1)
         else:
-            self.call(
-                f"llvm.masked.store.{_suffix(self.type)}.p0", ir.VoidType(), vector, address, I32(1), mask
-            )
+            self.call(f"llvm.masked.store.{_suffix(self.type)}.p0", ir.VoidType(), vector, address, I32(1), mask)
 
     def convert(self, vector: Any, dtype: Any) -> Any:
         if dtype == self.dtype:
@@ -86,9 +84,7 @@ class Lanes:
         return (self.builder.sitofp if dtype.signed else self.builder.uitofp)(vector, self.type)
 
     def add_product(self, accumulator: Any, a: Any, b: Any) -> None:
-        total = self.call(
-            f"llvm.fmuladd.{_suffix(self.type)}", self.type, a, b, self.builder.load(accumulator)
-        )
+        total = self.call(f"llvm.fmuladd.{_suffix(self.type)}", self.type, a, b, self.builder.load(accumulator))
         self.builder.store(total, accumulator)
 
     def totals(self, accumulators: list[Any]) -> list[Any]:
@@ -100,9 +96,7 @@ class Lanes:
                 a, b = vectors[at], vectors[min(at + 1, len(vectors) - 1)]
                 low = [n for n in range(a.type.count * min(2, len(vectors))) if n % size < half]
                 halves = (ir.VectorType(I32, len(low))([n + offset for n in low]) for offset in (0, half))
-                folded.append(
-                    self.builder.fadd(*(self.builder.shuffle_vector(a, b, lanes) for lanes in halves))
-                )
+                folded.append(self.builder.fadd(*(self.builder.shuffle_vector(a, b, lanes) for lanes in halves)))
             vectors, size = folded, half
         sums = [(vector, n) for vector in vectors for n in range(vector.type.count)]
         return [self.builder.extract_element(vector, I32(n)) for vector, n in sums[: len(accumulators)]]

@@ -5,7 +5,7 @@ An argument that is `None` is compiled away, along with the code that would use 
 
 from typing import Any, NamedTuple
 
-import numpy as np
+from numba import intp
 
 from fastperc.arrays import Array
 from fastperc.kernels.jit import by_type, helper, kernel
@@ -141,7 +141,7 @@ def _judge_joint(
     contest: Joint, rows: Any, visit: Visit, batch: Batch, state: State, rule: Any, gains: Any, screen: Any
 ) -> tuple[int, int, float]:
     """The multiclass perceptron: add the row to its class, and take it from the best wrong one."""
-    i, label = visit.i, np.intp(batch.labels[visit.i])
+    i, label = visit.i, intp(batch.labels[visit.i])
     rival = best_rival(state.scores, label)
     if screen is not None:  # noqa: SIM102 - Numba prunes only a test that stands alone
         if sharpen_all(screen, rows, i, state, visit.scale, label, rival, rule.margin):

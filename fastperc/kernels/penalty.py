@@ -75,9 +75,7 @@ def _settle_feature(j: Any, penalty: Penalty, weights: Array, sums: Array, clock
             sums[j, k] += sign * (clock * size - first - area) - since * weight
 
 
-def _settle_dense(
-    rows: Array, i: int, gains: Any, penalty: Penalty, weights: Array, sums: Array, clock: int
-) -> None:
+def _settle_dense(rows: Array, i: int, gains: Any, penalty: Penalty, weights: Array, sums: Array, clock: int) -> None:
     widest_vectors()
     since, paid, averaged = penalty.settled[0], penalty.paid, sums.size > 0
     if since == clock:

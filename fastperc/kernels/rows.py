@@ -201,7 +201,7 @@ def axpy(rows: Any, i: int, gains: Gains | None, step: float, weights: Array, k:
         _add_centre(rows, gains, step, weights, k)
 
 
-def _short_is_full(weights: Array, k: int) -> bool:
+def _short_is_full(weights: Array, k: int) -> Any:
     widest_vectors()
     peak = np.int16(0)
     for j in range(weights.shape[1]):

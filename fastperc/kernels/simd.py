@@ -141,21 +141,14 @@ def byte_products(_: Any, rows: Any, four: Any, panel: Any, out: Any) -> Any:
         with cgutils.for_range(builder, v.size(panel, args[2], 0)) as loop:
             signed = [v.load(v.address(panel, args[2], loop.index, I64(16 * c)), v.dtype) for c in range(4)]
             for n, row_sums in enumerate(sums):
-                at = v.address(
-                    rows, args[0], builder.extract_value(args[1], n), builder.mul(loop.index, I64(4))
-                )
+                at = v.address(rows, args[0], builder.extract_value(args[1], n), builder.mul(loop.index, I64(4)))
                 unsigned = v.splat(builder.load(builder.bitcast(at, I32.as_pointer()), align=1))
                 for total, other in zip(row_sums, signed, strict=True):
                     factors = builder.bitcast(unsigned, factor), builder.bitcast(other, factor)
-                    builder.store(
-                        v.call("llvm.x86.avx512.vpdpbusd.512", v.type, builder.load(total), *factors), total
-                    )
+                    builder.store(v.call("llvm.x86.avx512.vpdpbusd.512", v.type, builder.load(total), *factors), total)
         for n, row_sums in enumerate(sums):
             for c, total in enumerate(row_sums):
-                wide.store(
-                    wide.convert(builder.load(total), v.dtype),
-                    wide.address(out, args[3], I64(n), I64(16 * c)),
-                )
+                wide.store(wide.convert(builder.load(total), v.dtype), wide.address(out, args[3], I64(n), I64(16 * c)))
 
     return types.void(rows, four, panel, out), build
 
@@ -181,9 +174,7 @@ def widest_vectors(_: Any) -> Any:
     """Let LLVM vectorise the calling function with 512-bit registers, which it shuns on Intel."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        set.add(
-            builder.function.attributes, '"prefer-vector-width"="512"'
-        )  # llvmlite's `add` knows no such key
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite's `add` knows no such key
 
     return types.void(), build
 

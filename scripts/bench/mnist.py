@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 from functools import cache, partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -30,9 +31,7 @@ def digits() -> tuple[Any, ...]:
 def on_test(model: Any, binary: bool = False) -> float:
     """fastperc is given the bytes, and the peers those divided by 255."""
     *_, X, y = digits()
-    return model.score(
-        X if type(model).__module__.startswith("fastperc") else X / 255, y > 4 if binary else y
-    )
+    return model.score(X if type(model).__module__.startswith("fastperc") else X / 255, y > 4 if binary else y)
 
 
 def main() -> None:
@@ -93,9 +92,7 @@ def draw_chart(seconds: dict[str, float]) -> None:
     figure = Figure((7.5, 2.5), dpi=120, layout="constrained")
     axes = figure.subplots()
     bars = axes.barh(
-        names,
-        [seconds[name] for name in names],
-        color=["#b2182b" if n == "fastperc" else "#9fb3c8" for n in names],
+        names, [seconds[name] for name in names], color=["#b2182b" if n == "fastperc" else "#9fb3c8" for n in names]
     )
     axes.bar_label(bars, [clock(seconds[name]) for name in names], padding=4)
     axes.set(
@@ -119,8 +116,7 @@ def command() -> None:
     def fresh(*caches: str) -> Any:
         with tempfile.TemporaryDirectory(dir=WORK) as folder:
             return fastperc(
-                *textbook[:-2],
-                env=os.environ | {"FASTPERC_CACHE_DIR": folder} | dict.fromkeys(caches, folder),
+                *textbook[:-2], env=os.environ | {"FASTPERC_CACHE_DIR": folder} | dict.fromkeys(caches, folder)
             )
 
     heading("The command, as a whole process")
@@ -206,9 +202,7 @@ def family() -> None:
         (5,),
     )
     compare(
-        "`predict`, one row",
-        lambda: ours.predict(floats[:1]),
-        {"scikit-learn": lambda: theirs.predict(floats[:1])},
+        "`predict`, one row", lambda: ours.predict(floats[:1]), {"scikit-learn": lambda: theirs.predict(floats[:1])}
     )
     flowers, kinds = load_iris(return_X_y=True)
     for name, labels in [("three", kinds), ("two", kinds == 2)]:
@@ -217,5 +211,5 @@ def family() -> None:
             f"`fit`, iris, {name} classes",
             partial(Perceptron().fit, flowers, labels),
             peer,
-            lambda model, labels=labels: model.score(flowers, labels),
+            methodcaller("score", flowers, labels),
         )

@@ -24,7 +24,8 @@ def read(path):
 if sys.argv[3] == "textbook":
     model = Perceptron(tol=None, max_iter=30, shuffle=False, eta0=0.0001)
 else:
-    model = SGDClassifier(loss="perceptron", average=True, n_jobs=2, tol=None, max_iter=30, penalty=None, learning_rate="constant", eta0=1)
+    model = SGDClassifier(loss="perceptron", average=True, n_jobs=2, tol=None, max_iter=30,
+                          penalty=None, learning_rate="constant", eta0=1)
 print(json.dumps({"test_accuracy": model.fit(*read(sys.argv[1])).score(*read(sys.argv[2]))}))
 """
 
@@ -62,9 +63,7 @@ def vowpal_wabbit(X: Array, y: Array, epochs: int = 30) -> Callable[[], Predicto
 
     folder = tempfile.TemporaryDirectory()
     text = Path(folder.name, "rows.vw")
-    text.write_text(
-        "".join(f"{1 if label else -1} | {_pairs(row)}\n" for label, row in zip(y, X, strict=True))
-    )
+    text.write_text("".join(f"{1 if label else -1} | {_pairs(row)}\n" for label, row in zip(y, X, strict=True)))
 
     def fit(passes: int = epochs) -> Predictor:
         options = f"--cache_file {folder.name}/cache --passes {passes} --holdout_off --loss_function hinge --sgd -b 12"
@@ -80,11 +79,7 @@ def _pairs(row: Array) -> str:
 
 
 def write_libsvm(path: Path, X: Any, y: Array) -> None:
-    pairs = pl.DataFrame(
-        {"row": np.repeat(np.arange(X.shape[0]), np.diff(X.indptr)), "j": X.indices, "x": X.data}
-    )
-    lines = pairs.group_by("row", maintain_order=True).agg(
-        pl.format("{}:{}", "j", "x").str.join(" ").alias("pairs")
-    )
+    pairs = pl.DataFrame({"row": np.repeat(np.arange(X.shape[0]), np.diff(X.indptr)), "j": X.indices, "x": X.data})
+    lines = pairs.group_by("row", maintain_order=True).agg(pl.format("{}:{}", "j", "x").str.join(" ").alias("pairs"))
     frame = pl.DataFrame({"y": y[lines["row"].to_numpy()], "pairs": lines["pairs"]})
     frame.write_csv(path, include_header=False, separator=" ", quote_style="never")

@@ -38,7 +38,10 @@ def reading() -> None:
     compare(
         "CSV of floats, 100 MB",
         partial(load, floats),
-        {"Polars, bare read": partial(pl.read_csv, floats, has_header=False)},
+        {
+            "Polars, bare read": partial(pl.read_csv, floats, has_header=False),
+            "Polars, on to a NumPy array": lambda: pl.read_csv(floats, has_header=False)[:, 1:].to_numpy(order="c"),
+        },
         None,
         (1 / 1.5,),
     )

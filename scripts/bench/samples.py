@@ -21,9 +21,7 @@ def dense(rows: int, width: int, classes: int = 2) -> tuple[Array, Array]:
 
 def scattered(rows: int, width: int, filled: int, classes: int = 2) -> tuple[Any, Array]:
     rng = np.random.default_rng(0)
-    indices = np.sort(rng.integers(0, width - filled, (rows, filled), np.int32)) + np.arange(
-        filled, dtype=np.int32
-    )
+    indices = np.sort(rng.integers(0, width - filled, (rows, filled), np.int32)) + np.arange(filled, dtype=np.int32)
     starts = np.arange(rows + 1, dtype=np.int32) * filled
     X = sparse.csr_matrix((rng.random(rows * filled).round(4) + 0.5, indices.ravel(), starts), (rows, width))
     X.data = X.data.round(4)

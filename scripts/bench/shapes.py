@@ -41,7 +41,8 @@ import polars as pl
 from sklearn.linear_model import SGDClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-model = SGDClassifier(loss="perceptron", average=True, n_jobs=2, tol=None, max_iter={EPOCHS}, penalty=None, learning_rate="constant", eta0=1)
+model = SGDClassifier(loss="perceptron", average=True, n_jobs=2, tol=None, max_iter={EPOCHS},
+                      penalty=None, learning_rate="constant", eta0=1)
 if sys.argv[1].endswith(".svm"):
     from sklearn.datasets import load_svmlight_file
     X, y = load_svmlight_file(sys.argv[1])
@@ -60,10 +61,7 @@ def _command(name: str, X: Any, y: Any) -> None:
     options = ["--epochs", EPOCHS, "--json", "--no-cache", *([] if hasattr(X, "indptr") else ["--label", 0])]
     script = {"a script": partial(python, _SCRIPT, path)}
     compare(
-        f"{name}: command",
-        partial(fastperc, "train", path, *options),
-        script,
-        lambda run: run.last["train_accuracy"],
+        f"{name}: command", partial(fastperc, "train", path, *options), script, lambda run: run.last["train_accuracy"]
     )
 
 
@@ -74,15 +72,15 @@ def _one(name: str, X: Any, y: Any) -> None:
     def accuracy(model: Any) -> float:
         return model.score(X, y)
 
-    others = {"scikit-learn": partial(peers.plain(EPOCHS, shuffle=False).set_params(n_jobs=jobs).fit, X, y)}
+    others: dict[str, Any] = {
+        "scikit-learn": partial(peers.plain(EPOCHS, shuffle=False).set_params(n_jobs=jobs).fit, X, y)
+    }
     others |= {} if sparse else {"mlpack": lambda: peers.mlpack(np.ascontiguousarray(X, float), y, EPOCHS)}
     plain = Trainer(epochs=EPOCHS, shuffle=False, average=False, scale="none")
     compare(f"{name}: plain", partial(plain.fit, X, y), others, accuracy, fastest=True)
     ours, theirs = Perceptron(max_iter=EPOCHS), peers.sgd(EPOCHS, average=True, n_jobs=jobs)
     theirs = theirs if sparse else make_pipeline(StandardScaler(), theirs)
-    compare(
-        f"{name}: default", partial(ours.fit, X, y), {"scikit-learn": partial(theirs.fit, X, y)}, accuracy
-    )
+    compare(f"{name}: default", partial(ours.fit, X, y), {"scikit-learn": partial(theirs.fit, X, y)}, accuracy)
     bare = theirs if sparse else theirs[-1]
     compare(f"{name}: predict", partial(ours.predict, X), {"scikit-learn": partial(bare.predict, X)})
     if name not in ("float32", "Fortran order"):  # a text file has neither
@@ -95,8 +93,7 @@ def shapes() -> None:
         _one(name, *make())
     X, y = samples.dense(500_000, 12)
     words = {
-        f"t{j}": pl.Series(X[:, j] * size).cast(pl.Int32).cast(pl.String) + "w"
-        for j, size in enumerate([1, 2, 5, 20])
+        f"t{j}": pl.Series(X[:, j] * size).cast(pl.Int32).cast(pl.String) + "w" for j, size in enumerate([1, 2, 5, 20])
     }
     frame = pl.DataFrame(X[:, 4:].round(3)).with_columns(**words)
     encode = make_column_transformer((OneHotEncoder(), list(words)), remainder=StandardScaler())

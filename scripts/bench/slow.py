@@ -11,7 +11,7 @@ from fastperc import KernelPerceptron, Model, Source, Trainer
 from scripts.bench.harness import WORK, clock, compare, fastperc, heading, race, row
 from scripts.bench.mnist import CSV, digits, on_test
 
-CACHE = ["--cache-dir", WORK / "cache"]
+CACHE = ["--cache-dir", str(WORK / "cache")]
 
 
 def kernel() -> None:
@@ -60,10 +60,8 @@ def memory() -> None:
         first, again = (fastperc(*train, "--memory", "500MB") for _ in range(2))
         for name, size in {"streamed": "500MB", "whole": "100GB"}.items():
             fastperc(*train, "--no-shuffle", "--memory", size, "-o", WORK / f"{name}.npz")
-        same = np.array_equal(*(Model.load(WORK / f"{name}.npz").coef for name in ("streamed", "whole")))
-        predict = fastperc(
-            "predict", WORK / "whole.npz", path, "--memory", "500MB", "-o", WORK / "out.csv", *CACHE
-        )
+        same = np.array_equal(Model.load(WORK / "streamed.npz").coef, Model.load(WORK / "whole.npz").coef)
+        predict = fastperc("predict", WORK / "whole.npz", path, "--memory", "500MB", "-o", WORK / "out.csv", *CACHE)
         rows = first.last["train_rows"]
         row(
             times,
@@ -108,9 +106,7 @@ def cluster() -> None:
     with connected(None, 2):
         rows = da.concatenate([da.from_array(X).map_blocks(np.divide, 255, dtype=float)] * 4).persist()
         labels, peer = da.concatenate([da.from_array(y)] * 4).persist(), Incremental(Perceptron(n_jobs=2))
-        seconds = race({"peer": lambda: peer.partial_fit(rows, labels, classes=np.arange(10))})[
-            "peer"
-        ].seconds
+        seconds = race({"peer": lambda: peer.partial_fit(rows, labels, classes=np.arange(10))})["peer"].seconds
         rates["dask-ml `Incremental`"] = len(rows) / seconds, on_test(peer.estimator_), 10
     for name, (rate, accuracy, goal) in rates.items():
         ratio = rates["2 workers"][0] / rate
@@ -123,13 +119,8 @@ def cluster() -> None:
         )
     heading("Eight shards of MNIST, two workers, 30 epochs", "Shards", "Accuracy", "Training time")
     with connected(None, 2) as client:
-        for name, order in {
-            "as they come": np.arange(len(y)),
-            "sorted by class": np.argsort(y, kind="stable"),
-        }.items():
-            model = Trainer().fit(
-                da.from_array(X[order], (7500, -1)), da.from_array(y[order], 7500), client=client
-            )
+        for name, order in {"as they come": np.arange(len(y)), "sorted by class": np.argsort(y, kind="stable")}.items():
+            model = Trainer().fit(da.from_array(X[order], (7500, -1)), da.from_array(y[order], 7500), client=client)
             row(name, f"{on_test(model):.2%}", clock(sum(epoch.seconds for epoch in model.history)))
 
 
