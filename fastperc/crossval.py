@@ -45,7 +45,7 @@ class Search:
 
     @property
     def best(self) -> Trial:
-        return max(self.trials, key=lambda trial: trial.mean)
+        return max(self.trials, key=lambda trial: round(trial.mean, 12))  # on a tie, the first
 
     def refit(self) -> Model:
         """Train the best setting on all rows."""

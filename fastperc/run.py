@@ -208,7 +208,7 @@ def _split(settings: Settings, data: Any, validation: Dataset | None) -> tuple[A
 
 def _among_classes(state: State, earlier: Model, data: Any) -> State:
     old, new = earlier.schema.labels, data.schema.labels
-    return state if old == new else state.with_classes(new.numbers(old.names), len(new.names))
+    return state if old.names == new.names else state.with_classes(new.numbers(old.names), len(new.names))
 
 
 class _Staleness:

@@ -15,11 +15,11 @@ from fastperc import __version__, limits
 from fastperc.arrays import Array
 from fastperc.data.columns import Request
 from fastperc.data.dataset import Dataset
-from fastperc.data.loading import Given, Part, agree, following, require_both_sides
+from fastperc.data.loading import Given, agree, following, require_both_sides
 from fastperc.data.reading import about, read_columns, read_file, read_memory
 from fastperc.data.schema import Schema
 from fastperc.data.source import Source
-from fastperc.data.table import Facts, Table
+from fastperc.data.table import Facts, Part, Table
 from fastperc.errors import DataError, FastpercError, SettingsError, require
 from fastperc.mixing import learner_for
 from fastperc.settings import Settings, flag

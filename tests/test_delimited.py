@@ -273,3 +273,21 @@ def test_limits(monkeypatch, limit, cause):
     with pytest.raises(DataError, match=cause):
         fit(animals())
     assert [path.name for path in Path().iterdir()] == ["data.csv"]
+
+
+def test_unseen_labels_do_not_pass_for_the_rest_in_a_binary_task():
+    names = np.array(["no", "yes", "maybe"])[Y]
+    model = Trainer(positive="yes").fit(write("data.csv", table(X, names)))
+    with pytest.raises(DataError, match="none of its labels"):
+        model.score(write("test.csv", table(X, [name + "." for name in names])))
+    resumed = Trainer().fit(write("more.csv", table(X, ["never", *names[1:]])), resume=model)
+    assert resumed.schema.labels.negative == ["maybe", "never", "no"]
+
+
+def test_accents_are_composed_and_lookalikes_and_new_categories_are_named(caplog):
+    with caplog.at_level("INFO"):
+        model = fit("label,a\n" + "0,caf\u00e9\n0,cafe\u0301\n1,tea\n1,Tea\n" * 5)
+        model.predict(write("new.csv", "a\ntea\nmilk\n"))
+    assert model.schema.categories == [["Tea", "caf\u00e9", "tea"]]
+    assert "'Tea', 'tea' look alike" in caplog.text
+    assert "add nothing: 'milk'" in caplog.text

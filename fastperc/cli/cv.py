@@ -19,12 +19,7 @@ from fastperc.cli.train import save
     ("-o --output", "FILE", "Train the best setting on all rows, and save it here."),
     options.JSON,
 )
-@options.columns
-@options.learning
-@options.kernel
-@options.stopping
-@options.reading
-@options.resources
+@options.training
 def cv(files: Sequence[str], **given: Any) -> None:
     """Print the mean and spread of accuracy over stratified folds of DATA.
 

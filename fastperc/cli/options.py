@@ -46,7 +46,8 @@ def section(title: str, *options: tuple[str, Any, str]) -> Decorator:
             elif isinstance(kind, str):
                 form = {"metavar": kind}
             else:
-                form = {"type": kind, **({"metavar": "X" if kind is float else "N"} if kind in (int, float) else {})}
+                named = {} if isinstance(kind, click.Choice) else {"metavar": "X" if kind is float else "N"}
+                form = {"type": kind, **named}
             command = click.option(*flags.split(), cls=_Option, section=title, help=text, **form)(command)
         return command
 
@@ -125,6 +126,13 @@ stopping = section(
     ("--keep-best/--keep-last", bool, "Keep the epoch with the best validation accuracy, or the last."),
     ("--calibrate", bool, "Fit probabilities on the validation rows (by default, 10% held out)."),
 )
+
+
+def training(command: Any) -> Any:
+    """The options of every command that trains."""
+    for options in reversed([columns, learning, kernel, stopping, reading, resources]):
+        command = options(command)
+    return command
 
 
 def source_from(paths: Sequence[str], options: dict[str, Any]) -> Source:

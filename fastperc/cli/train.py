@@ -35,12 +35,7 @@ _ACCURACIES = {"train_accuracy": "training", "validation_accuracy": "validation"
     options.PLOT,
     options.JSON,
 )
-@options.columns
-@options.learning
-@options.kernel
-@options.stopping
-@options.reading
-@options.resources
+@options.training
 @options.section(
     "Cluster (needs the 'dask' extra)",
     ("--scheduler", "ADDRESS", "Train on this Dask cluster, one shard per training file."),

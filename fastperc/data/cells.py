@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 from decimal import Decimal
 
@@ -15,6 +16,12 @@ NUMBER_LIKE = re.compile(
 _NUMBER = re.compile(r"[-+]?(?:[0-9]{1,400}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
 
 Value = int | float | bool | str
+
+
+def tidied(text: str) -> str:
+    """One spelling for what looks the same: no space around it, accents composed, and "" for missing."""
+    text = unicodedata.normalize("NFC", text.strip())
+    return "" if text in MISSING else text
 
 
 def value_of(text: str) -> Value:

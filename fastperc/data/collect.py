@@ -7,7 +7,7 @@ import numpy as np
 
 from fastperc import limits
 from fastperc.arrays import Array, Csr
-from fastperc.data.cells import MISSING
+from fastperc.data.cells import tidied
 from fastperc.data.labels import is_continuous
 from fastperc.data.store import Store
 from fastperc.data.table import Coded, Facts, Opened, Table
@@ -37,8 +37,7 @@ def _counted(column: Coded | Array) -> Iterable[tuple[str, int]]:
         values, counts = np.unique(column, return_counts=True)
         most = limits.CLASSES + 1 if (values == np.rint(values)).all() else 1000  # enough to rule it out
         texts = [repr(value) for value in values[:most].tolist()]
-    stripped = (text.strip() for text in texts)
-    return zip(("" if text in MISSING else text for text in stripped), counts.tolist(), strict=False)
+    return zip(map(tidied, texts), counts.tolist(), strict=False)
 
 
 def _tally(counts: dict[str, int], column: Coded | Array) -> None:

@@ -1,6 +1,7 @@
 """The part that each column plays: guessed from a training table, then matched in every later one."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -56,7 +57,7 @@ class Plan:
 
 
 def folded(name: str) -> str:
-    return name.strip().casefold()
+    return unicodedata.normalize("NFC", name.strip()).casefold()
 
 
 def find(given: str | int, names: Sequence[str], option: str) -> int:

@@ -1,7 +1,7 @@
 """Classes: what looks like them, their order and spelling, and making a task binary."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 
@@ -54,6 +54,7 @@ class Labels:
     kind: str  # the Python type of a prediction: "int", "float", "bool" or "str"
     threshold: float | None = None
     positive: list[str] | None = None
+    negative: list[str] = field(default_factory=list)  # the other labels that training saw, beside `positive`
 
     @classmethod
     def of(cls, texts: Sequence[str], kind: str | None = None) -> "Labels":
@@ -74,7 +75,8 @@ class Labels:
         for name in positive or ():
             if value_of(name) not in present:
                 raise DataError(f"--positive names {quoted(name)}, but the labels are {listed(sorted(texts), 10)}.")
-        return cls(["-1", "1"], "int", threshold, None if positive is None else list(positive))
+        labels = cls(["-1", "1"], "int", threshold, None if positive is None else list(positive))
+        return labels if positive is None else labels.including(texts)
 
     @property
     def is_binarised(self) -> bool:
@@ -90,8 +92,8 @@ class Labels:
     def numbers(self, texts: Sequence[str]) -> Array:
         """The class number of each label text, or `UNSEEN`."""
         if self.positive is not None:
-            positive = {value_of(name) for name in self.positive}
-            return np.array([value_of(text) in positive for text in texts], np.int32)
+            side = {value_of(name): k for k, names in enumerate([self.negative, self.positive]) for name in names}
+            return np.array([side.get(value_of(text), UNSEEN) for text in texts], np.int32)
         number = {self._key(name): k for k, name in enumerate(self.names)}
         return np.array([number.get(self._key(text), UNSEEN) for text in texts], np.int32)
 
@@ -100,5 +102,7 @@ class Labels:
         new = [text for text, k in zip(texts, self.numbers(texts), strict=True) if k == UNSEEN]
         if not new:
             return self
+        if self.positive is not None:
+            return replace(self, negative=sorted({*self.negative, *new}))
         same_kind = self.kind == "str" or Labels.of(self.names + new).kind in (self.kind, "int")
         return Labels.of(self.names + new, self.kind if same_kind else None)

@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fastperc import limits
-from fastperc.data.columns import CATEGORY, LABEL, NUMBER, Request, choose_end, find_all
+from fastperc.data.columns import LABEL, Request, choose_end, find_all
 from fastperc.data.dataset import Dataset
-from fastperc.data.labels import UNSEEN
+from fastperc.data.notes import on_gaps, on_new_categories, on_new_labels, on_schema
 from fastperc.data.reading import about, as_source, read_file, read_memory
 from fastperc.data.schema import Schema, fit_schema, label_form, merged
 from fastperc.data.source import Source
-from fastperc.data.table import Facts, Table
-from fastperc.errors import DataError, listed, quoted
+from fastperc.data.table import Facts, Part, Table
+from fastperc.errors import DataError, quoted
 from fastperc.notices import log
 from fastperc.settings import Settings
 
@@ -56,14 +56,6 @@ def following(request: Request, first: Facts) -> Request:
     return request._replace(columns=first.columns, width=None if first.columns else first.width or None)
 
 
-class Part(NamedTuple):
-    """What agreeing on a schema needs to know of a table, which may be on another machine."""
-
-    name: str
-    facts: Facts
-    cache: str = "off"
-
-
 def agree(
     read: Callable[[Source | None, Request], Sequence[Part]],
     source: Source | None,
@@ -95,20 +87,14 @@ def agree(
             raise DataError("it has no rows.")
         forced = find_all(source.categorical, columns.names, "--categorical") if source and columns else []
         schema = earlier or fit_schema(facts, settings, forced, notes)
-        if not schema.labels.is_binarised and (earlier or len(classes)):
+        if schema.labels.threshold is None and (earlier or len(classes)):
             texts = [*merged(part.labels for part in facts), *map(str, classes)]
             schema = replace(schema, labels=schema.labels.including(texts))
         if len(schema.labels.names) < 2:
             raise DataError(f"all labels are {quoted(schema.labels.names[0])}: one class, and training needs two.")
         outputs = len(schema.labels.names) if len(schema.labels.names) > 2 else 1
         limits.check(outputs * schema.width, limits.WEIGHTS, "weights (classes times features)")
-    if schema.categories and not earlier:
-        sizes = [
-            f"{quoted(name)} ({len(some):,})"
-            for name, some in zip(schema.names(CATEGORY), schema.categories, strict=True)
-        ]
-        notes.append(f"Text columns are one-hot encoded: {', '.join(sizes[:12])}{', ...' * (len(sizes) > 12)}.")
-    return schema, notes + _missing_notes(schema, parts)
+    return schema, notes + ([] if earlier else on_schema(schema)) + on_gaps(schema, parts)
 
 
 def load_training(
@@ -152,13 +138,13 @@ def load_like(
     budget = given.budget(memory)
     tables = given.read(schema.request(labelled, keep=keep), budget, threads)
     data, parts = Dataset(schema, tables, budget), [Part(table.name, table.facts) for table in tables]
-    data.notes = _missing_notes(schema, parts)
+    data.notes = on_gaps(schema, parts) + [note for part in parts for note in on_new_categories(schema, part)]
     if labelled:
         if not data.count:
             raise DataError("X has no rows.")
         for part in parts:
             _require_labels(part)
-            data.notes += _unseen_notes(schema, part)
+            data.notes += on_new_labels(schema, part)
     return data
 
 
@@ -174,30 +160,3 @@ def _require_labels(part: Part) -> None:
         raise DataError(
             f"{part.name}: {part.facts.unit} {part.facts.unlabelled:,} has no label. Label or delete the row."
         )
-
-
-def _unseen_notes(schema: Schema, part: Part) -> list[str]:
-    if schema.labels.is_binarised:
-        return []
-    counts = part.facts.labels
-    unseen = sorted(text for text, k in zip(counts, schema.labels.numbers(list(counts)), strict=True) if k == UNSEEN)
-    if unseen and len(unseen) == len(counts):
-        raise DataError(
-            f"{part.name}: none of its labels ({listed(unseen)}) is one that training saw "
-            f"({listed(schema.labels.names)}). Spell them alike in both."
-        )
-    rows = sum(counts[text] for text in unseen)
-    return [f"{part.name}: labels that training never saw count as errors: {listed(unseen)} ({rows:,} rows)."] * bool(
-        unseen
-    )
-
-
-def _missing_notes(schema: Schema, parts: Sequence[Part]) -> list[str]:
-    holes = [part.facts.missing for part in parts if any(part.facts.missing)]
-    if not holes:
-        return []
-    names = schema.names(NUMBER) or [str(j) for j in range(schema.numeric)]
-    counts = [sum(column) for column in zip(*holes, strict=True)]
-    where = listed([name for name, count in zip(names, counts, strict=False) if count])
-    what = "1 missing value is" if sum(counts) == 1 else f"{sum(counts):,} missing values are"
-    return [f"{parts[0].name}: {what} filled with the training mean, in {where}."]

@@ -128,12 +128,12 @@ def _complaint(cell: str, j: int, plan: Plan, request: Request, first_row: bool)
     if j == plan.label:
         return f"--threshold needs numeric labels, not {quoted(cell)}. For text labels, use --positive."
     try:
-        if abs(float(cell)) > limits.MAGNITUDE:
+        if limits.MAGNITUDE < abs(float(cell)) < np.inf:
             return f"{quoted(cell)} could overflow: the limit is {limits.MAGNITUDE:g}. Repair or empty the cell."
     except ValueError:
         pass
     advice = "Repair or empty the cell"
-    if NUMBER_LIKE.fullmatch(cell) and not cell.startswith("#"):
+    if NUMBER_LIKE.fullmatch(cell) and any(map(str.isdigit, cell)) and not cell.startswith("#"):
         advice = "Save plain numbers, with no thousands separators or units; --decimal sets the decimal mark"
     elif first_row:
         advice += ", or delete the row if it holds units"

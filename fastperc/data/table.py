@@ -49,6 +49,14 @@ class Facts:
     kept_names: list[str] = field(default_factory=list)
 
 
+class Part(NamedTuple):
+    """What agreeing on a schema needs to know of a table, which may be on another machine."""
+
+    name: str
+    facts: Facts
+    cache: str = "off"
+
+
 class Opened(NamedTuple):
     facts: Facts  # what is known before the rows are read
     batches: Iterator[Batch]

@@ -42,7 +42,7 @@ def _repeated(times: int) -> Any:
 
 def memory() -> None:
     heading(
-        "MNIST repeated, 3 epochs, `--memory 500MB`",
+        "MNIST repeated, 7.2 million visits, `--memory 500MB`",
         "Times",
         "Load, per row",
         "Train, per row",
@@ -56,7 +56,7 @@ def memory() -> None:
     idle = [fastperc("train", tiny, *CACHE) for _ in range(2)][-1].peak
     for times in (1, 10, 40):
         path = _repeated(times)
-        train = ["train", path, CSV[1], "--epochs", 3, "--json", *CACHE]
+        train = ["train", path, CSV[1], "--epochs", 120 // times, "--json", *CACHE]
         first, again = (fastperc(*train, "--memory", "500MB") for _ in range(2))
         for name, size in {"streamed": "500MB", "whole": "100GB"}.items():
             fastperc(*train, "--no-shuffle", "--memory", size, "-o", WORK / f"{name}.npz")
