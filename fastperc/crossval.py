@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from numbers import Integral
 from threading import Event
 from typing import Any
 
@@ -53,6 +54,8 @@ class Search:
 
 
 def grid_points(fixed: Mapping[str, Any], grid: Mapping[str, Sequence[Any]]) -> list[tuple[dict[str, Any], Settings]]:
+    if not isinstance(grid, Mapping) or not all(np.ndim(np.array(values, object)) for values in grid.values()):
+        raise SettingsError('grid takes a list of values for each setting, as in {"margin": [0, 1]}.')
     for name in grid.keys() & _FIXED:
         raise SettingsError(f"{flag(name)} cannot vary in a grid. Give it once, on its own.")
     choices = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
@@ -62,8 +65,8 @@ def grid_points(fixed: Mapping[str, Any], grid: Mapping[str, Sequence[Any]]) -> 
 
 
 def trials(data: Dataset, points: Sequence[tuple[dict[str, Any], Settings]], folds: int) -> Iterator[Trial]:
-    if folds < 2:
-        raise SettingsError(f"--folds must be 2 or more, not {folds}.")
+    if not isinstance(folds, Integral) or folds < 2:
+        raise SettingsError(f"--folds must be a whole number, 2 or more, not {folds}.")
     first, stop = points[0][1], Event()
     fold_of = splits.folds(data.labels(), folds, first.seed)
     # Streamed rows, and a kernel's scores, fill the memory budget once; there, the threads go to each fit.

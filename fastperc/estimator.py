@@ -12,7 +12,7 @@ from fastperc.errors import DataError, require
 from fastperc.linear import Plane, among
 from fastperc.model import Model
 from fastperc.scoring import scored_matrix, winners
-from fastperc.settings import PER_RUN, Settings, conflicts
+from fastperc.settings import Settings, conflicts
 from fastperc.threads import cores
 from fastperc.trainer import Trainer
 
@@ -45,10 +45,10 @@ class _Base(ClassifierMixin, BaseEstimator):
         settings |= {
             "scale": self.scale or "none",
             "seed": seed if isinstance(seed, Integral) else int(check_random_state(seed).randint(2**31 - 1)),
-            "threads": max(1, cores() + 1 + jobs) if isinstance(jobs, int) and jobs < 0 else jobs,
+            "threads": max(1, cores() + 1 + int(jobs)) if isinstance(jobs, int | np.integer) and jobs < 0 else jobs,
             "calibrate": self.probability,
             "keep_best": self.keep_best,
-            "class_weight": self.class_weight or None,
+            "class_weight": self.class_weight,
         }
         if isinstance(self.class_weight, dict):
             weights = {k: self.class_weight[c] for k, c in enumerate(classes.tolist()) if c in self.class_weight}
@@ -80,40 +80,35 @@ class _Base(ClassifierMixin, BaseEstimator):
         merged = np.unique(np.concatenate([*known, np.unique(y)])) if known else np.unique(y)
         settings = self._settings(merged) | {"epochs": options.pop("epochs")}
         if options.get("validation") is not None:
-            X_val, y_val = options["validation"]
-            X_val, y_val = self._validated(X_val, y_val, False)
-            numbers = np.where(np.isin(y_val, merged), np.searchsorted(merged, y_val), -1)
-            options["validation"], settings["holdout"] = (X_val, numbers), None
+            options["validation"], settings["holdout"] = self._numbered(merged, *options["validation"]), None
         if carry_on:
-            earlier = self._earlier(merged)
-            settings["seed"] = earlier.settings.seed
-            afresh = self._start_afresh(earlier, wanted := Settings.of(**settings))
-            per_run = replace(earlier.settings, **{name: getattr(wanted, name) for name in PER_RUN})
-            if afresh is None:
-                options["resume"] = replace(earlier, settings=per_run)
-            elif len(merged) == len(self.classes_):
-                options["initial"] = afresh
-            else:
-                options["initial"] = tuple(among(old, earlier.classes, len(merged)) for old in afresh)
-        every = range(len(merged)) if known else ()
+            settings["seed"] = self.model_.settings.seed
+            options |= self._continuation(merged, Settings.of(**settings))
+        every = range(len(merged)) if known else None
         run = Trainer(**settings).start(X, np.searchsorted(merged, y), sample_weight=weights, classes=every, **options)
         before = len(run.history)
         for epoch in run if self.verbose else ():
             print(f"Epoch {epoch.epoch}: {epoch.mistakes} mistakes, mean loss {epoch.loss:.6f}")
-        self.model_ = run.model() if self.verbose else run.finish()
+        self.model_ = run.finish()
         self.classes_, self.history_ = merged, self.model_.history
         self.n_iter_, self.t_ = len(self.history_) - before, sum(epoch.rows for epoch in self.history_) + 1.0
         self._publish()
         return self
 
-    def _earlier(self, classes: Array) -> Model:
-        """The fitted model, with its classes numbered by their places among these."""
-        labels = Labels([str(place) for place in np.searchsorted(classes, self.classes_)], "int")
-        return replace(self.model_, schema=replace(self.model_.schema, labels=labels))
+    def _numbered(self, classes: Array, X: Any, y: Any) -> tuple[Any, Array]:
+        X, y = self._validated(X, y, False)
+        known = np.isin(y, classes)
+        if not known.any():
+            raise DataError(f"None of the validation labels is among the classes, {classes.tolist()}.")
+        return X, np.where(known, np.searchsorted(classes, y), -1)
 
-    def _start_afresh(self, earlier: Model, settings: Settings) -> tuple[Array, Array] | None:
-        """The weights to start from, if training cannot simply be resumed."""
-        return None
+    def _continuation(self, classes: Array, settings: Settings) -> dict[str, Any]:
+        """How `Trainer` goes on from the fitted model, whose classes are among these: exactly, if it can."""
+        model = self.model_
+        if conflicts(model.settings, vars(settings)):
+            return {}
+        labels = Labels([str(place) for place in np.searchsorted(classes, self.classes_)], "int")
+        return {"resume": replace(model, schema=replace(model.schema, labels=labels), settings=settings)}
 
     def _publish(self) -> None:
         raise NotImplementedError
@@ -215,13 +210,18 @@ class Perceptron(SparseCoefMixin, _Base):
         warm = self._is_warm() and not initial
         return self._train(X, y, sample_weight, warm, epochs=self.max_iter, validation=validation, initial=initial)
 
-    def _start_afresh(self, earlier: Model, settings: Settings) -> tuple[Array, Array] | None:
-        """Once a parameter or `coef_` itself has been changed, only the weights carry over."""
-        plane = self._scorer()
-        untouched = np.array_equal(plane.weights, earlier.coef) and np.array_equal(plane.intercept, earlier.intercept)
-        return (
-            None if untouched and not conflicts(earlier.settings, vars(settings)) else (plane.weights, plane.intercept)
-        )
+    def _continuation(self, classes: Array, settings: Settings) -> dict[str, Any]:
+        """Once a parameter or `coef_` itself has been changed, only the weights and the scaling carry over."""
+        model, plane = self.model_, self._scorer()
+        weights = [plane.weights, plane.intercept]
+        if all(map(np.array_equal, weights, [model.coef, model.intercept])) and (
+            exact := super()._continuation(classes, settings)
+        ):
+            return exact
+        if len(classes) > len(self.classes_):
+            weights = [among(old, np.searchsorted(classes, self.classes_), len(classes)) for old in weights]
+        rescaled = (settings.scale, settings.intercept) != (model.settings.scale, model.settings.intercept)
+        return {"initial": (*weights, None if rescaled else model.state.scaling)}
 
     def _publish(self) -> None:
         self.coef_, self.intercept_ = self.model_.coef, self.model_.intercept

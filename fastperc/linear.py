@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,14 @@ class Plane:
         return out
 
 
+class Initial(NamedTuple):
+    """Weights to start from, for unscaled features, and perhaps the scaling to go on with."""
+
+    coef: Array | None
+    intercept: Array | None
+    scaling: Scaling | None = None
+
+
 @dataclass(frozen=True)
 class LinearState:
     """Weights are `[class, feature]`, apply to raw features, and count in multiples of `unit`."""
@@ -89,14 +97,12 @@ class LinearState:
     def scores(self, rows: Rows, picks: Array) -> Array:
         return self.plane.scores(rows, picks)
 
-    def starting_from(self, coef: Array | None, intercept: Array | None) -> "LinearState":
-        try:
-            weights = np.reshape(self.weights if coef is None else coef, self.weights.shape) / self.unit
-            intercept = np.reshape(self.bias if intercept is None else intercept, self.outputs)
-        except ValueError:
-            raise DataError(
-                f"The initial weights must have shape {self.weights.shape}, with an intercept per row."
-            ) from None
+    def starting_from(self, initial: Initial) -> "LinearState":
+        coef = np.atleast_2d(self.weights if initial.coef is None else initial.coef)
+        intercept = np.atleast_1d(self.bias if initial.intercept is None else initial.intercept)
+        if coef.shape != self.weights.shape or intercept.shape != self.bias.shape:
+            raise DataError(f"The initial weights must have shape {self.weights.shape}, with an intercept per row.")
+        weights = coef / self.unit
         return replace(self, weights=weights, bias=intercept / self.unit + self._at_centre(weights))
 
     def with_classes(self, places: Array, count: int) -> "LinearState":

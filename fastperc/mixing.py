@@ -131,11 +131,12 @@ class PooledLearner(MixingLearner):
 def learner_for(shards: Any, settings: Settings, start: LinearState, class_weights: Array) -> MixingLearner:
     if not is_skewed(shards.counts):
         return MixingLearner(shards, settings, start, class_weights)
-    if settings.rule != "perceptron":
-        raise SettingsError(
-            f"--rule {settings.rule} cannot be distributed over shards that differ in their classes. "
-            "Shuffle the rows among the files."
-        )
+    for name, usual in {"rule": "perceptron", "multiclass": "joint"}.items():
+        if getattr(settings, name) != usual:
+            raise SettingsError(
+                f"--{name} {getattr(settings, name)} cannot be distributed over shards that differ in their classes. "
+                "Shuffle the rows among the files."
+            )
     log.info(
         f"The shards differ in their classes, so their steps are pooled {_ROUNDS} times an epoch. "
         "Shuffling the rows among the files would make training faster."

@@ -11,7 +11,7 @@ from fastperc.arrays import Array
 from fastperc.data.dataset import Dataset
 from fastperc.data.loading import Given, load_like, tell
 from fastperc.data.reading import as_source, is_frame
-from fastperc.errors import DataError, ModelError
+from fastperc.errors import DataError, ModelError, SettingsError
 from fastperc.linear import LinearState, Plane, empty_like
 from fastperc.record import Record
 from fastperc.scoring import count_errors, scored_data, scored_matrix, winners
@@ -53,7 +53,7 @@ class Model(Record):
     def scaled_coef(self) -> Array:
         """The weights for the scaled features, which can be compared with one another."""
         factors = self.state.scaling.factors(self.schema.width)
-        return np.divide(self.coef, factors, out=np.zeros(self._plane().weights.shape), where=factors > 0)
+        return self.coef / factors
 
     def strongest(self, count: int = 5) -> list[list[tuple[str, float]]]:
         """For each row of `scaled_coef`, the names and weights of its largest non-zero entries."""
@@ -95,6 +95,8 @@ class Model(Record):
 
     def hardest(self, X: Any, y: Any = None, count: int = 10) -> list[metrics.HardRow]:
         """The rows that the model gets most wrong, worst first: the likely label errors."""
+        if count < 1:
+            raise SettingsError(f"count must be 1 or more, not {count}.")
         data = X if isinstance(X, Dataset) else self._read(X, y, True)
         found = []
         for row, label, predicted, lead in metrics.hardest(self.state, data, count, self.settings.threads):

@@ -51,8 +51,11 @@ def save(record: Record, path: str | os.PathLike[str]) -> None:
         "state": _split(record.state, "state", arrays),
         "latest": record.latest and _split(record.latest, "latest", arrays),
     }
-    with replacing(path) as file:
-        np.savez(file, meta=np.frombuffer(json.dumps(meta, allow_nan=False).encode(), np.uint8), **arrays)
+    arrays["meta"] = np.frombuffer(json.dumps(meta, allow_nan=False).encode(), np.uint8)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:  # np.savez can leave it open on a full disk
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
 
 
 def _split(value: Any, prefix: str, arrays: dict[str, Array]) -> dict[str, Any]:
@@ -145,7 +148,7 @@ def _record(meta: dict[str, Any], arrays: dict[str, Array]) -> Record:
     scaling = Scaling(
         kind, peak, *([array("scaling.gain", width), array("scaling.centre", width)] if kind == "standard" else [])
     )
-    _need(scaling.gain is None or (scaling.gain >= 0).all(), "the scaling")
+    _need(scaling.gain is None or (scaling.gain > 0).all(), "the scaling")
 
     def linear(name: str) -> State:
         outputs, unit = classes if classes > 2 else 1, _typed(meta[name]["unit"], float)

@@ -56,7 +56,7 @@ def draw(
 
 def _short(text: str, most: int = 22) -> str:
     text = plain(text)
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
 def _curves(axes: Any, model: Model) -> None:

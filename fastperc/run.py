@@ -1,19 +1,21 @@
 """One training run: epochs, their statistics, when to stop, and which epoch to keep. It prints nothing."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from threading import Event
 from typing import Any
 
 import numpy as np
 
 from fastperc import linear_learner
-from fastperc.arrays import Array, frozen
+from fastperc.arrays import frozen
 from fastperc.calibration import Calibration, fit_calibration
 from fastperc.data.dataset import Dataset
 from fastperc.epochs import Learner, State, Tally, class_weights
 from fastperc.errors import ModelError, SettingsError
+from fastperc.linear import Initial
 from fastperc.model import Model
+from fastperc.notices import log
 from fastperc.record import Epoch
 from fastperc.scaling import fit_scaling
 from fastperc.scoring import count_errors, scored_data
@@ -37,7 +39,7 @@ class Run:
         test: Dataset | None = None,
         validation: Dataset | None = None,
         earlier: Model | None = None,
-        initial: tuple[Array, Array] | None = None,
+        initial: Initial | None = None,
         train_accuracy: bool = False,
         stop: Event | None = None,  # lets another thread abandon the run
     ) -> None:
@@ -49,59 +51,56 @@ class Run:
         self._on_train = train_accuracy or (settings.keep_best and self.validation is None)
         self._kept: tuple[State, int] | None = None
         self._best, self._outer_stop = -math.inf, stop
+        self._stale = _Staleness(settings)
         if earlier:
-            self.state = _among_classes(earlier.latest or earlier.state, earlier, data)
-            self._kept = _among_classes(earlier.state, earlier, data), earlier.epoch
-            if settings.keep_best:
-                self._best = self._accuracy(self._kept[0], self.validation or self.data)
+            self._resume(earlier)
         else:
-            self.state = self._blank_state(initial)
-        self.learner = self._learner()
-        self._epochs = self._run(True)
+            self.state = _blank_state(self.data, settings, initial)
+        self.learner = _learner(self.data, settings, self.state)
+        self._epochs: Generator[Epoch] | None = None
 
-    def _blank_state(self, initial: tuple[Array, Array] | None) -> State:
-        data, settings = self.data, self.settings
-        scaling = fit_scaling(data, settings)
-        if settings.kernel:
-            from fastperc import support_learner
-
-            return support_learner.blank_state(data, scaling, settings)
-        state = linear_learner.blank_state(scaling, settings, len(data.schema.labels.names), data.schema.width)
-        return state.starting_from(*initial) if initial else state
-
-    def _learner(self) -> Learner:
-        kind: Any = linear_learner.LinearLearner
-        if not isinstance(self.data, Dataset):
-            kind = self.data.learner
-        elif self.settings.kernel:
-            from fastperc.support_learner import KernelLearner as kind
-        return kind(self.data, self.settings, self.state, class_weights(self.data, self.settings))
+    def _resume(self, earlier: Model) -> None:
+        self.state = _among_classes(earlier.latest or earlier.state, earlier, self.data)
+        self._kept = _among_classes(earlier.state, earlier, self.data), earlier.epoch
+        if self.settings.keep_best:
+            self._best = self._accuracy(self._kept[0], self.validation or self.data)
+        if self.validation is None:
+            return
+        last = self.history[-1]
+        if (last.rows, last.validation_accuracy) == (self.data.count, self._accuracy(self.state, self.validation)):
+            for epoch in self.history:  # these are the same rows, so the count of stale epochs carries on
+                self._stale.verdict(epoch)
+        elif self.all_rows is not self.data and not self.settings.kernel:
+            log.info(
+                "The rows have changed, so the holdout is drawn anew. If the model has trained on some of them, "
+                "its validation accuracy is too high; --validation FILE keeps those rows fixed."
+            )
 
     def __iter__(self) -> Iterator[Epoch]:
         return self
 
     def __next__(self) -> Epoch:
+        self._epochs = self._epochs or self._run(True)
         return next(self._epochs)
 
     def close(self) -> None:
         """Abandon the epochs that are left, and the one under way."""
-        self._epochs.close()  # type: ignore[attr-defined]
+        self._epochs = self._epochs or self._run(True)
+        self._epochs.close()
 
     def finish(self) -> Model:
-        """Run all epochs at once. If nothing looks at them, no epoch but the last is copied out."""
+        """Run the epochs that are left. If nothing looks at them, no epoch but the last is copied out."""
         watched = self.test or self.validation or self._on_train or self.settings.tol is not None
-        for _ in self._run(bool(watched)):
+        self._epochs = self._epochs or self._run(bool(watched))
+        for _ in self._epochs:
             pass
         return self.model()
 
-    def _run(self, watched: bool) -> Iterator[Epoch]:
+    def _run(self, watched: bool) -> Generator[Epoch]:
         settings, learner, stop = self.settings, self.learner, self._outer_stop or Event()
         numbers = range(len(self.history) + 1, len(self.history) + 1 + settings.epochs)
-        # Resuming on the same rows carries the count of stale epochs on.
-        stale = _Staleness(settings, [epoch for epoch in self.history if epoch.rows == self.data.count])
-        measured = [
-            data for data in (self.test, self.validation, self._on_train and self.data) if isinstance(data, Dataset)
-        ]
+        sets = self.test, self.validation, self._on_train and self.data
+        measured = next((data for data in sets if isinstance(data, Dataset)), None)
 
         def trained() -> Iterator[tuple[int, Tally, State | None]]:
             for number, tally in zip(numbers, learner.epochs(numbers, stop), strict=False):
@@ -109,20 +108,15 @@ class Run:
                 yield number, tally, learner.snapshot(last) if watched or last else None
 
         # While one epoch is measured, the next is learned. A kernel model keeps all threads busy with either.
-        overlap = (
-            bool(measured)
-            and not self._outer_stop
-            and (settings.threads or cores()) > 1
-            and self.data.nbytes > 1 << 20
-            and not settings.kernel
-        )
-        for data in measured[:1] if overlap and measured[0].resident else []:
-            self.state.scores(next(data.blocks()).rows, frozen(np.arange(0)))  # compile it before any epoch is timed
+        overlap = (settings.threads or cores()) > 1 and self.data.nbytes > 1 << 20 and not settings.kernel
+        overlap = overlap and measured is not None and not self._outer_stop
+        if overlap and measured and measured.resident:  # compile the scoring before any epoch is timed
+            self.state.scores(next(measured.blocks()).rows, frozen(np.arange(0)))
         try:
             for number, tally, state in ahead(trained(), overlap):
                 epoch = self._measure(number, tally, state, 1 if overlap and not self._on_train else settings.threads)
                 self._accept(epoch, state)
-                self.ending = tally.ending or stale.verdict(epoch)
+                self.ending = tally.ending or self._stale.verdict(epoch)
                 yield epoch
                 if self.ending:
                     return
@@ -189,6 +183,27 @@ class Run:
         return fit_calibration(scores, labels)
 
 
+def _blank_state(data: Any, settings: Settings, initial: Initial | None) -> State:
+    scaling = (initial and initial.scaling) or fit_scaling(data, settings)
+    if settings.kernel:
+        from fastperc import support_learner
+
+        return support_learner.blank_state(data, scaling, settings)
+    state = linear_learner.blank_state(scaling, settings, len(data.schema.labels.names), data.schema.width)
+    return state.starting_from(initial) if initial else state
+
+
+def _learner(data: Any, settings: Settings, state: Any) -> Learner:
+    arguments = data, settings, state, class_weights(data, settings)
+    if not isinstance(data, Dataset):
+        return data.learner(*arguments)
+    if settings.kernel:
+        from fastperc.support_learner import KernelLearner
+
+        return KernelLearner(*arguments)
+    return linear_learner.LinearLearner(*arguments)
+
+
 def _split(settings: Settings, data: Any, validation: Dataset | None) -> tuple[Any, Dataset | None]:
     """The rows to learn from, and those to make choices on."""
     if validation is not None:
@@ -214,11 +229,9 @@ def _among_classes(state: State, earlier: Model, data: Any) -> State:
 class _Staleness:
     """Counts the epochs since validation accuracy, or else the training loss, improved by more than `tol`."""
 
-    def __init__(self, settings: Settings, history: list[Epoch]) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.patience = settings.patience or (None if settings.tol is None else _PATIENCE)
         self.tol, self.best, self.count = settings.tol or 0.0, -math.inf, 0
-        for epoch in history if self.patience else []:
-            self.verdict(epoch)
 
     def verdict(self, epoch: Epoch) -> str | None:
         if self.patience is None:

@@ -15,6 +15,7 @@ from fastperc.kernels.rows import Gains
 from fastperc.settings import Settings
 from fastperc.threads import mapped, spans
 
+_FEWEST_ROWS = 4  # fewer, as in a first call of `partial_fit`, say nothing of a column's spread
 _STRIDE = 1 << 26  # values per kernel call, which keeps Ctrl-C prompt
 
 
@@ -119,7 +120,7 @@ def all_moments(data: Any, found: Extents) -> Moments:
 
 def fit_scaling(data: Any, settings: Settings) -> Scaling:
     """`data` is a `Dataset`, or the shards on a cluster."""
-    if settings.scale == "none":
+    if settings.scale == "none" or (settings.scale == "auto" and data.count < _FEWEST_ROWS):
         return Scaling("none")
     if settings.scale == "common":
         return _common(max(data.each_part(_part_peak, settings.threads)))
@@ -155,5 +156,6 @@ def _standard(nonzero: Moments, intercept: bool) -> Scaling:
     """
     centred = (nonzero.share > 0.5) & ((nonzero.variance > 0) | (nonzero.share == 1)) & intercept
     square = np.where(centred, nonzero.overall_variance, nonzero.variance + nonzero.mean**2)
-    gain = np.divide(1, square, out=np.zeros_like(square), where=square > limits.MAGNITUDE**-2)
-    return Scaling("standard", 1.0, gain, np.where(centred & (gain > 0), nonzero.share * nonzero.mean, 0.0))
+    # A constant column is all 0 once centred. It keeps a gain all the same, as later rows may vary in it.
+    square = np.where(square > limits.MAGNITUDE**-2, square, np.maximum(nonzero.mean**2, 1))
+    return Scaling("standard", 1.0, 1 / square, np.where(centred, nonzero.share * nonzero.mean, 0.0))

@@ -24,7 +24,7 @@ def held_out(labels: Array, fraction: float, seed: int) -> Array:
     for start, share in zip(starts, shares, strict=False):
         mask[order[start : start + share]] = True
     if not mask.any():
-        raise DataError(f"--holdout {fraction:g} of {len(labels):,} rows is no row at all. Hold out more.")
+        raise DataError(f"Holding out {fraction:g} of {len(labels):,} rows leaves no validation row. Raise --holdout.")
     return mask
 
 

@@ -42,7 +42,7 @@ class Trainer:
         validation: Any = None,
         sample_weight: Any = None,
         resume: Model | str | os.PathLike[str] | None = None,
-        classes: Sequence[Any] = (),
+        classes: Sequence[Any] | None = None,
         initial: tuple[Array, Array] | None = None,
         train_accuracy: bool = False,
         client: Any = None,
@@ -55,15 +55,12 @@ class Trainer:
         is a `(coef, intercept)` to start from, `train_accuracy` measures that too after each epoch, and
         `client` is a Dask client to train on.
         """
-        if isinstance(resume, str | os.PathLike):
-            from fastperc.model import Model
-
-            resume = Model.load(resume)
-        earlier = resume
+        earlier = None if resume is None else _as_model(resume)
+        classes = () if classes is None else classes
         settings = resumed(earlier.settings, self._given) if earlier else Settings.of(**self._given)
         given, schema = Given(X, y, sample_weight), earlier.schema if earlier else None
-        if initial is not None and (earlier or settings.kernel):
-            raise SettingsError("Initial weights go with neither resume nor a kernel.")
+        if initial is not None and (earlier or settings.kernel or not isinstance(initial, tuple) or len(initial) < 2):
+            raise SettingsError("initial takes a pair, (coef, intercept), and goes with neither resume nor a kernel.")
         if client is not None or hasattr(X, "dask"):
             from fastperc.shards import load_shards
 
@@ -72,12 +69,21 @@ class Trainer:
             data = load_training(given, settings, schema, classes)
         tell(data)
         others = [None if rows is None else _other_rows(data, given, rows, settings) for rows in (test, validation)]
+        from fastperc.linear import Initial
         from fastperc.run import Run
 
-        return Run(settings, data, others[0], others[1], earlier, initial, train_accuracy)
+        return Run(settings, data, others[0], others[1], earlier, initial and Initial(*initial), train_accuracy)
 
     def __repr__(self) -> str:
         return f"Trainer({', '.join(f'{name}={value!r}' for name, value in self._given.items())})"
+
+
+def _as_model(resume: Any) -> Model:
+    from fastperc.model import Model
+
+    if not isinstance(resume, Model | str | os.PathLike):
+        raise SettingsError(f"resume takes a Model or its path, not a {type(resume).__name__}.")
+    return resume if isinstance(resume, Model) else Model.load(resume)
 
 
 def _other_rows(data: Any, training: Given, rows: Any, settings: Settings) -> Dataset:

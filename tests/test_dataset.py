@@ -79,3 +79,11 @@ def test_kept_columns_follow_their_rows_across_files_and_blocks(squeeze, cli):
     assert cli("predict model.npz a.csv b.csv --keep id").out.split() == [
         f"{row[0]},{label}" for row, label in zip(rows, labels, strict=True)
     ]
+
+
+def test_dense_and_sparse_parts_stream_together(squeeze):
+    np.savez("1.npz", X=X[:3000], y=Y[:3000])
+    write("2.svm", libsvm(X[3000:], Y[3000:]))
+    squeeze()
+    trainer = Trainer(shuffle=False, scale="common", epochs=2)
+    assert_same(trainer.fit(["1.npz", "2.svm"]), trainer.fit(X, Y))

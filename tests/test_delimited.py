@@ -41,6 +41,8 @@ SAME = {
     "no header": BARE,
     "pixel-like names": "label,1x1,1x2,2x1,2x2\n" + BARE,
     "numbered names": "Letter,1,2,3,4\n" + BARE,
+    "savetxt header": "# " + CLEAN.replace(",", " "),
+    "R row names": [ROWS[0]] + [[f'"{n}"', *row] for n, row in enumerate(ROWS[1:], 1)],
     "default names": "0,1,2,3,4\n" + BARE,
     "label last": [["a", "b", "c", "d", "Class"]] + [[*row[1:], row[0]] for row in ROWS[1:]],
     "label last, no header": [[*row[1:], row[0]] for row in ROWS[1:]],
@@ -118,6 +120,15 @@ REFUSED = {
     "only blanks": ("\n \n", "empty"),
     "only a header": (ROWS[:1], "no data rows"),
     "one column": ("1\n0\n1\n", "only one column"),
+    "JSON": ('{"label": 1, "a": 2}\n' * 3, "JSON"),
+    "mostly a word": (
+        [ROWS[0]] + [[*r[:4], "None" if n % 4 else r[4]] for n, r in enumerate(ROWS[1:])],
+        "'None' is not a number",
+    ),
+    "a word at first": (
+        "label,a\n" + "0,none\n" * 5000 + "".join(f"1,{n % 50}.5\n" for n in range(500)),
+        "holds numbers, and also 'none'",
+    ),
     "HTML": ("<!DOCTYPE html>\n<p>Not found, sorry</p>\n", "web page"),
     "LFS": ("version https://git-lfs.github.com/spec/v1\noid sha256:12\nsize 5\n", "git lfs pull"),
     "cut-off gzip": (SAME["gzip"][:-30], "cut off"),
@@ -291,3 +302,28 @@ def test_accents_are_composed_and_lookalikes_and_new_categories_are_named(caplog
     assert model.schema.categories == [["Tea", "caf\u00e9", "tea"]]
     assert "'Tea', 'tea' look alike" in caplog.text
     assert "add nothing: 'milk'" in caplog.text
+
+
+def test_a_header_of_years_is_no_row_but_a_rare_class_is():
+    rows = [[["cat", "dog"][n % 2], n % 9, n % 7] for n in range(40)]
+    assert fit([["kind", 2019, 2020], *rows], label=0).feature_names == ["2019", "2020"]
+    assert fit([["kind", 3, 4], *rows], label="kind").history[0].rows == 40
+    assert fit([["hen", 3, 4], *rows], label=0).history[0].rows == 41
+
+
+def test_a_feature_that_counts_up_can_be_kept():
+    rows = [["hours", "y"]] + [[n, n > 5] for n in range(1, 11)]
+    with pytest.raises(DataError, match="--numeric"):
+        fit(rows)
+    assert fit(rows, numeric="hours").score("data.csv") == 1
+
+
+def test_a_label_at_the_other_end_of_a_later_file_never_shifts_the_features(caplog):
+    model, moved = fit(CLEAN), write("new.csv", [[*row[1:], row[0]] for row in ROWS[1:]])
+    for path in (moved, write("ids.csv", [[n + 7, *row[1:]] for n, row in enumerate(ROWS[1:])])):
+        with pytest.raises(DataError, match=r"training had them in column 0.*--label"):
+            model.predict(path)
+    np.testing.assert_array_equal(model.predict(Source(moved, label=-1)), model.predict(X))
+    with caplog.at_level("INFO"):
+        assert len(model.predict(write("gaps.csv", [*ROWS[:3], [""] * 5, ROWS[3]]))) == 3
+    assert "separators are skipped: 1" in caplog.text

@@ -114,3 +114,12 @@ def test_in_a_search_pickled_forked_and_on_two_threads():
     with ThreadPoolExecutor(2) as threads:
         for coef in threads.map(fit_big, range(4)):
             np.testing.assert_array_equal(coef, expected)
+
+
+def test_changed_parameters_keep_the_scaling_and_restart_a_kernel():
+    X, y = blobs()
+    fitted = Perceptron().partial_fit(X, y)
+    scaling = fitted.model_.state.scaling
+    assert fitted.set_params(eta0=0.5, n_jobs=np.int64(-1)).partial_fit(X[:9], y[:9]).model_.state.scaling is scaling
+    kernel = KernelPerceptron(warm_start=True).fit(X, y).set_params(gamma=0.1).fit(X, y)
+    np.testing.assert_array_equal(kernel.support_, KernelPerceptron(gamma=0.1).fit(X, y).support_)

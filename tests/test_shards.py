@@ -75,6 +75,8 @@ def test_the_schema_is_agreed_over_all_shards(client):
     assert model.schema == local.schema
     np.testing.assert_allclose(model.state.scaling.gain, local.state.scaling.gain)
     assert model.score("???.csv") > 0.95
+    with pytest.raises(SettingsError, match="--multiclass ovr cannot be distributed over shards that differ"):
+        fit(client, "???.csv", multiclass="ovr")
 
 
 @pytest.mark.parametrize("by_class", [False, True])

@@ -283,3 +283,54 @@ def test_cross_validation_equals_fitting_each_fold_apart():
         fits = [Trainer(**trial.choice).fit(X[fold != k], y[fold != k]) for k in range(3)]
         assert trial.scores == [model.score(X[fold == k], y[fold == k]) for k, model in enumerate(fits)]
     assert_same(search.refit(), Trainer(**search.best.choice).fit(X, y))
+
+
+@pytest.mark.parametrize("size", [1, 100])
+def test_partial_fit_learns_from_columns_that_were_constant_at_first(size):
+    X = np.random.default_rng(0).normal(size=(600, 3))
+    X[:100, 0] = 0
+    trainer, y = Trainer(), X[:, 0] > 0
+    for start in range(0, 600, size):
+        model = trainer.partial_fit(X[start : start + size], y[start : start + size], classes=[False, True])
+    assert model.score(X[100:], y[100:]) > 0.9
+
+
+def test_finishing_after_some_steps_equals_one_run():
+    X, y = blobs(30_000, 50)
+    run = Trainer(epochs=3, threads=2).start(X, y, test=(X[:99], y[:99]))
+    next(run)
+    assert_same(run.finish(), Trainer(epochs=3).fit(X, y))
+
+
+def test_stale_epochs_carry_over_on_the_same_rows_only(caplog):
+    X, y = blobs(600)
+    options = {"holdout": 0.3, "patience": 8, "epochs": 200}
+    whole = Trainer(**options).fit(X, y)
+    part = Trainer(**options | {"epochs": len(whole.history) - 3}).fit(X, y)
+    assert len(Trainer().fit(X, y, resume=part).history) == len(whole.history)
+    with caplog.at_level("INFO"):
+        assert len(Trainer().fit(X, (y + 1) % 3, resume=whole).history) > len(whole.history) + 8
+    assert "drawn anew" in caplog.text
+
+
+def test_odd_labels_come_back_equal():
+    X, which = np.eye(2)[np.arange(40) % 2], np.arange(40) % 2
+    for y in (np.array([0.1, 0.2], np.float32)[which], np.array([1, 2**63 + 1], np.uint64)[which]):
+        assert Trainer().fit(X, y).predict(X).tolist() == y.tolist()
+    frame = pl.DataFrame({"a": X[:, 0] + 0.5, "label": which.astype(str)})
+    assert Trainer().fit(frame.lazy()).predict(frame).tolist() == frame["label"].to_list()
+    with pytest.raises(DataError, match="missing labels"):
+        Trainer().fit(X, [np.nan, *"ab" * 19, "a"])
+
+
+def test_misshapen_arguments_are_refused():
+    for call in [
+        lambda: Trainer().fit(X, Y, initial=(np.ones((7, 3)), np.ones(3))),
+        lambda: Trainer().fit(X, Y, initial=np.ones((3, 7))),
+        lambda: Trainer().fit(X, Y, resume=3),
+        lambda: cross_validate(X, Y, grid={"margin": 1}),
+        lambda: cross_validate(X, Y, folds=2.5),
+        lambda: Trainer().fit(X, Y).hardest(X, Y, -1),
+    ]:
+        with pytest.raises((DataError, SettingsError)):
+            call()

@@ -69,6 +69,7 @@ columns = section(
     LABELS,
     ("--ignore", ["COLUMNS"], "Leave these out."),
     ("--categorical", ["COLUMNS"], "One-hot encode these, even if they hold numbers."),
+    ("--numeric", ["COLUMNS"], "Use these as numbers, even if they look like an ID."),
     ("--weight", "COLUMN", "Weigh each row by this."),
     ("--threshold", float, "Two classes: labels over X against the rest."),
     ("--positive", "A,B", "Two classes: these labels against the rest."),

@@ -194,7 +194,9 @@ def _conclude(run: "Run", model: "Model", given: dict[str, Any], first: int, set
             for key, name in reversed(_ACCURACIES.items())
             if figures[key] is not None
         ]
-        found[0] += f" ({counted(figures['test_errors'], 'error')} in {run.test.count:,} rows)" if run.test else ""
+        found[0] += (
+            f" ({counted(figures['test_errors'], 'error')} in {counted(run.test.count, 'row')})" if run.test else ""
+        )
         chosen = f", at epoch {kept.epoch}, the best on the {'validation' if run.validation else 'training'} rows"
         say(f"{', '.join(found).capitalize()}{chosen * model.settings.keep_best}")
         say(f"Trained in {duration(seconds)} ({size(speed)} rows/s), after {duration(setup)} to start and load")

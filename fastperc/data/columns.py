@@ -3,9 +3,10 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from fastperc import limits
@@ -41,19 +42,7 @@ class Request(NamedTuple):
     label: str | None = "text"  # how to read the label: "text", "number", or not at all
     training: bool = True
     keep: Sequence[str] = ()
-
-
-@dataclass
-class Plan:
-    """Where the wanted columns stand in one table."""
-
-    names: list[str]
-    numbers: list[int]
-    texts: list[int] = field(default_factory=list)
-    label: int | None = None
-    weight: int | None = None
-    rival: int | None = None
-    keep: list[int] = field(default_factory=list)
+    classes: Sequence[str] = ()  # the labels that training saw, if these rows are to be predicted
 
 
 def folded(name: str) -> str:
@@ -91,11 +80,18 @@ def is_numeric(cells: Sequence[str]) -> bool:
     present = [cell for cell in cells if cell not in MISSING]
     words = Counter(cell for cell in present if not NUMBER_LIKE.fullmatch(cell))
     strays = sum(words.values())
-    if strays > len(present) / 2 or (len(words) > 10 and strays > len(present) / 10):
+    few = is_spoiled(set(present)) or strays <= len(present) / 2
+    if not few or (len(words) > 10 and strays > len(present) / 10):
         return False
     # Grades such as 0, 1, 2, 3+ are categories, and the odd one is a regular member.
     grades = len(set(present)) <= 10 and any(count >= max(5, len(present) / 20) for count in words.values())
     return not grades
+
+
+def is_spoiled(values: Collection[str]) -> bool:
+    """Whether these distinct values are numbers, but for a word or two such as "unknown"."""
+    words = list(islice((value for value in values if value and not NUMBER_LIKE.fullmatch(value)), 3))
+    return 0 < len(words) <= 2 and len(values) > 2 * len(words) + 1
 
 
 def _is_identifier(name: str | None, cells: Sequence[str], first: bool) -> bool:
@@ -119,8 +115,9 @@ def guess_columns(
     header: list[str] | None, sample: Sample, source: Source, labelled: bool, notes: list[str]
 ) -> Columns:
     """The columns of a training table. A guessed label stands only until `choose_end` has seen all rows."""
-    names = _names(header, len(sample))
+    names = column_names(header, len(sample))
     roles = dict.fromkeys(find_all(source.categorical, names, "--categorical"), CATEGORY)
+    roles |= dict.fromkeys(find_all(source.numeric, names, "--numeric"), NUMBER)
     roles |= dict.fromkeys(find_all(source.ignore, names, "--ignore"), IGNORED)
     if source.weight is not None:
         roles[find(source.weight, names, "--weight")] = WEIGHT
@@ -131,11 +128,13 @@ def guess_columns(
         name = None if header is None else header[j]
         if j not in roles and j != label and _is_identifier(name, cells, j == 0):
             roles[j] = IGNORED
-            notes.append(f"Column {quoted(names[j])} is left out: it is a row index or an ID.")
+            notes.append(f"Column {quoted(names[j])} is left out: it is a row index or an ID (--numeric keeps it).")
     free = [j for j in range(len(names)) if roles.get(j) not in (IGNORED, WEIGHT)]
     if len(free) < 1 + labelled:
         usable = listed([names[j] for j in free]) or "none"
-        raise DataError(f"training needs a label and a feature, but the usable columns are: {usable}.")
+        raise DataError(
+            f"training needs a label and a feature, but the usable columns are: {usable}. {' '.join(notes)}".strip()
+        )
     rival = None
     if label is None and labelled:
         label = _label_by_name(names, free)
@@ -158,7 +157,7 @@ def unique_text_note(name: str) -> str:
     return f"Column {quoted(name)} is left out: its text is nearly unique (--categorical keeps it)."
 
 
-def _names(header: list[str] | None, width: int) -> list[str]:
+def column_names(header: list[str] | None, width: int) -> list[str]:
     limits.check(width, limits.COLUMNS, "columns")
     return [name or str(j) for j, name in enumerate(header or [""] * width)]
 
@@ -172,7 +171,7 @@ def _label_by_name(names: Sequence[str], among: Sequence[int]) -> int | None:
     return found[0] if found else None
 
 
-def _given_label(names: Sequence[str], source: Source) -> int | None:
+def given_label(names: Sequence[str], source: Source) -> int | None:
     return _label_by_name(names, range(len(names))) if source.label is None else find(source.label, names, "--label")
 
 
@@ -188,91 +187,3 @@ def choose_end(ends: Mapping[int, Mapping[str, int]], names: Sequence[str]) -> i
     if worse == better:
         raise DataError(f"{both}, the first and the last, both look like classes. Name the label with --label.")
     return label
-
-
-def plan_for(header: list[str] | None, sample: Sample, source: Source, request: Request) -> Plan:
-    """Find the training columns in a table: by name where both have names, else by position."""
-    names, known = _names(header, len(sample)), request.columns
-    keep = find_all(request.keep, names, "--keep")
-    if known is None:
-        plan = _bare_plan(names, sample, source, request)
-    else:
-        wanted = known.having(NUMBER, CATEGORY)
-        wanted += known.having(LABEL) if request.label else []
-        wanted += known.having(WEIGHT) if request.training else []
-        if header is not None and known.named:
-            at = _by_name(names, known, wanted, source)
-        else:
-            at = _by_position(names, known, source)
-        label, weight = (next((at.get(j) for j in known.having(role) if j in wanted), None) for role in (LABEL, WEIGHT))
-        if request.label and not known.having(LABEL):  # the training labels came apart from their frame
-            label = _given_label(names, source)
-        rival = at[known.rival] if known.rival is not None and request.training else None
-        plan = Plan(
-            names, [at[j] for j in known.having(NUMBER)], [at[j] for j in known.having(CATEGORY)], label, weight, rival
-        )
-    if request.label and plan.label is None:
-        raise DataError(f"labels are needed here, but none of its {len(names):,} columns is the label. See --label.")
-    plan.keep = keep
-    return plan
-
-
-def _by_name(names: list[str], known: Columns, wanted: list[int], source: Source) -> dict[int, int]:
-    if names == known.names and source.label is None:
-        return {j: j for j in wanted}
-    places: dict[tuple[bool, str], list[int]] = {}
-    for j, name in enumerate(names):
-        places.setdefault((True, name), []).append(j)
-        places.setdefault((False, folded(name)), []).append(j)
-    at, absent = {}, []
-    for j in wanted:
-        name = known.names[j]
-        found = places.get((True, name)) or places.get((False, folded(name)), [])
-        if known.roles[j] == LABEL and source.label is not None and not found:
-            found = [find(source.label, names, "--label")]
-        if len(found) > 1:
-            if names != known.names:
-                raise DataError(f"columns {found[0]} and {found[1]} are both named {quoted(name)}. Rename one.")
-            found = [j]
-        if found and found[0] not in at:
-            at[found[0]] = j
-        else:
-            absent.append(name)
-    if absent:
-        raise DataError(
-            f"it lacks the training column{'s' * (len(absent) > 1)} {listed(absent)}. It has {listed(names, 12)}."
-        )
-    return {j: place for place, j in at.items()}
-
-
-def _by_position(names: list[str], known: Columns, source: Source) -> dict[int, int]:
-    features, label = known.having(NUMBER, CATEGORY), next(iter(known.having(LABEL)), -1)
-    every = list(range(len(known.names)))
-    layouts = [every, [j for j in every if j != label], known.having(NUMBER, CATEGORY, LABEL), features]
-    layout = next((layout for layout in layouts if len(layout) == len(names)), None)
-    if layout is None:
-        raise _width_error(len(names), len(layouts[1]))
-    if label in layout:
-        moved = _given_label(names, source)
-        if moved is not None:
-            layout = [j for j in layout if j != label]
-            layout.insert(moved, label)
-    return {j: place for place, j in enumerate(layout)}
-
-
-def _bare_plan(names: list[str], sample: Sample, source: Source, request: Request) -> Plan:
-    """For a model that was trained on a matrix, and so knows only its width."""
-    every = list(range(len(names)))
-    assert request.width is not None
-    if len(names) == request.width:
-        return Plan(names, every)
-    if len(names) != request.width + 1:
-        raise _width_error(len(names), request.width)
-    label = _given_label(names, source)
-    if label is None:
-        label = choose_end({j: counted(sample[j]) for j in (0, len(names) - 1)}, names)
-    return Plan(names, [j for j in every if j != label], label=label if request.label else None)
-
-
-def _width_error(found: int, features: int) -> DataError:
-    return DataError(f"it has {found:,} columns, but the model takes {features:,}, or {features + 1:,} with the label.")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastperc.arrays import Array, Csr, Rows, frozen, stacked
+from fastperc.arrays import Array, Csr, Rows, frozen, stacked, to_csr
 from fastperc.data.encoder import Encoder
 from fastperc.data.reading import about
 from fastperc.data.schema import Schema
@@ -154,7 +154,7 @@ class Dataset:
         if len(runs) == 1 and not streamed:
             rows = runs[0].encoder.rows(runs[0].part)
         elif self.sparse:
-            rows = stacked([stacked([part]) for part in encoded()])
+            rows = stacked([stacked([to_csr(part)]) for part in encoded()])
         else:
             out, start = np.empty((count, self.schema.width), self.dtype), 0
             for part in encoded():

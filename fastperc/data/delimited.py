@@ -9,8 +9,9 @@ import polars as pl
 
 from fastperc.arrays import Array
 from fastperc.data.cells import MISSING
-from fastperc.data.columns import Plan, Request
+from fastperc.data.columns import Request
 from fastperc.data.dialect import Dialect, records, sniff
+from fastperc.data.matching import Plan
 from fastperc.data.parsed import batch_of, planned
 from fastperc.data.source import WHITESPACE, Source
 from fastperc.data.streams import Chunk, count_bytes
@@ -33,6 +34,8 @@ def open_delimited(first: Chunk, rest: Iterator[Chunk], source: Source, request:
             if batch is not None:
                 last = chunk, batch
                 yield batch
+        if parser.bare and not request.training:
+            facts.notes.append(f"rows of nothing but separators are skipped: {sum(parser.bare):,} of them.")
         if last:
             _refuse_totals(*last, dialect, facts)
 
@@ -43,6 +46,7 @@ class _Parser:
     def __init__(self, dialect: Dialect, plan: Plan, request: Request) -> None:
         self.dialect, self.plan, self.request = dialect, plan, request
         self.width = len(plan.names)
+        self.bare: list[int] = []  # counts of such rows, by chunk
         self.numeric = {*plan.numbers, *([plan.label] if request.label == "number" else [])} - {*plan.keep}
         # The ways to ask Polars for numbers, fastest first. Each is dropped once a later one was needed.
         self.ways: list[tuple[type[pl.DataType], list[str] | None]] = [(pl.Float64, None)]
@@ -106,7 +110,9 @@ class _Parser:
         return None
 
     def _checked(self, chunk: Chunk) -> tuple[pl.Series, Array]:
-        rows, lines = [], []
+        rows, lines, separator = [], [], self.dialect.separator.encode()
+        if bare := len(re.findall(rb"(?m)^(?:%b)+$" % re.escape(separator), chunk.data)) * bool(separator.strip(b" ")):
+            self.bare.append(bare)
         for line, row in records(chunk.text(), chunk.line, self.dialect.separator):
             extra = row.count("\0") + 1 - self.width
             if extra > 0:

@@ -2,14 +2,14 @@
 
 import csv
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 from fastperc import limits
-from fastperc.data.cells import MISSING, NUMBER_LIKE
-from fastperc.data.columns import CATEGORY, LABEL, LABEL_NAMES, NUMBER, Request, Sample, folded, is_count, is_numeric
+from fastperc.data.cells import NUMBER_LIKE
+from fastperc.data.columns import LABEL, Request, Sample, is_numeric
+from fastperc.data.header import is_header, mended, refuse_title, usual_width
 from fastperc.data.source import WHITESPACE, Source
 from fastperc.data.streams import Chunk
 from fastperc.errors import DataError, quoted
@@ -73,12 +73,6 @@ def _split(text: str, line: int, separator: str, most: int) -> list[tuple[int, l
     return rows
 
 
-def _usual_width(rows: Sequence[tuple[int, list[str]]]) -> tuple[int, int]:
-    """The commonest width and its count. On a tie, the width that came first, as a header's does."""
-    widths = Counter(len(cells) for _, cells in rows)
-    return max(widths.items(), key=lambda item: (item[1], item[0] > 1))
-
-
 def _guess_separator(text: str, line: int) -> str:
     """The candidate that splits the most rows alike."""
 
@@ -91,7 +85,7 @@ def _guess_separator(text: str, line: int) -> str:
             return 0  # these spaces only follow the real separator
         # A trailing separator, on some rows or all, does not count against a candidate.
         trimmed = [(n, cells[:-1] if len(cells) > 2 and not cells[-1] else cells) for n, cells in rows]
-        fits = [_usual_width(some) for some in (rows, trimmed) if some]
+        fits = [usual_width(some) for some in (rows, trimmed) if some]
         return max((count / len(rows) for width, count in fits if width > 1), default=0)
 
     fits = {separator: fit(separator) for separator in SEPARATORS}
@@ -109,23 +103,30 @@ def sniff(chunk: Chunk, source: Source, request: Request) -> Dialect:
         raise DataError("it is a web page, not a table. The download probably failed; fetch the raw file.")
     if start.startswith("version https://git-lfs"):
         raise DataError("it is a Git LFS pointer, not the data. Run: git lfs pull")
+    if re.match(r'\[?\s*\{\s*"', start):
+        raise DataError("it is JSON, which fastperc does not read. Save the table as CSV or Parquet.")
     separator = source.separator or _guess_separator(text[: text.find("\n", 100_000) + 1 or None], chunk.line)
     rows = _split(text, chunk.line, separator, 2001)
     if not rows:
         raise DataError("it is empty.")
     rows = rows[: sample_rows(len(rows[-1][1])) + 1]
-    _refuse_title(rows)
-    first_line, first = rows[0]
+    rows[0] = first_line, first = rows[0][0], mended(rows)
+    refuse_title(rows)
     width = len(first)
     if width == 1 and request.training:
         raise DataError(
-            f"line {first_line:,} has only one column, {quoted(first[0])}. If it has more, give --separator."
+            f"line {first_line:,} has only one column, {quoted(first[0])}. If it has more, give --separator, "
+            "or remove the quotes around whole rows."
         )
     while width > 1 and not any(cells[width - 1] for _, cells in rows if len(cells) >= width):
         width -= 1  # a trailing separator
     body = [cells[:width] for _, cells in rows[1:] if len(cells) >= width]
     below = list(zip(*body, strict=True)) or [()] * width
-    header = source.header if source.header is not None else _is_header(first[:width], below, first_line, request)
+    header = (
+        source.header
+        if source.header is not None
+        else is_header(first[:width], below, first_line, request, source.label)
+    )
     if header and len(rows) == 1 and len(text) >= len(chunk.data.decode(errors="ignore")):
         raise DataError(f"it has a header ({quoted(separator.join(first))}) but no data rows.")
     if header:
@@ -153,57 +154,6 @@ def _later_width(filled: int, written: int, request: Request) -> int:
             "Write NA for a missing value, or remove the separator."
         )
     return min(written, full)
-
-
-def _refuse_title(rows: Sequence[tuple[int, list[str]]]) -> None:
-    """Stop if the table starts further down than the file does."""
-    width, count = _usual_width(rows)
-
-    def is_title(cells: list[str]) -> bool:
-        filled = [cell for cell in cells if cell]
-        lone = width > 2 and len(filled) == 1 and cells[0] != "" and not NUMBER_LIKE.fullmatch(cells[0])
-        narrow = len(cells) < width - (not rows[-1][1][-1]) and (count > 1 or len(cells) == 1)
-        return lone or narrow or (cells[0].lower() == "sep=" and len(rows) > 1)
-
-    if is_title(rows[0][1]):
-        line, cells = rows[0]
-        table = next((number for number, cells in rows if not is_title(cells)), None)
-        if table is not None:
-            raise DataError(
-                f"line {line:,} ({quoted(' '.join(cells).strip())}) does not fit the {width:,} columns below it. "
-                f"If it is a title, start at line {table:,} with --skip-rows {table - 1}; otherwise repair it."
-            )
-
-
-def _is_header(first: list[str], below: Sample, line: int, request: Request) -> bool:
-    known = request.columns
-    if known is not None and known.named:
-        names = {folded(known.names[j]) for j in known.having(NUMBER, CATEGORY)}
-        if 2 * len(names.intersection(map(folded, first))) > len(names):
-            return True
-    words = [j for j, cell in enumerate(first) if cell not in MISSING and not NUMBER_LIKE.fullmatch(cell)]
-    numbers = [cell for cell in first if NUMBER_LIKE.fullmatch(cell)]
-    if not below[0]:  # a single line
-        return not numbers and (known is None or known.named or bool(known.having(NUMBER)))
-    over_numbers = [j for j in words if any(cell not in MISSING for cell in below[j]) and is_numeric(below[j])]
-    named_label = any(folded(first[j]) in LABEL_NAMES and first[j] not in below[j] for j in words)
-    if named_label or (over_numbers and len(over_numbers) >= len(numbers) and len(words) > 1):
-        return True
-    new_words = [j for j in words if first[j] not in below[j]]
-    if len(numbers) >= 3 and is_count(numbers) and len(new_words) == len(words):  # columns named 0, 1, 2, ...
-        return len(numbers) >= 6 or bool(words) or any("." in cell for column in below for cell in column[:20])
-    if over_numbers and numbers:
-        j = over_numbers[0]
-        raise DataError(
-            f"line {line:,} has {quoted(first[j])} in column {j}, above numbers, and numbers beside it. "
-            "If it is a header, give --header; otherwise repair the cell."
-        )
-    if over_numbers or numbers:
-        return bool(over_numbers)
-    if known is not None and not known.named:
-        return False
-    # All text: a row of data would share some value with the rows below it.
-    return len(new_words) == len(words) and len(set(first)) == len(first)
 
 
 def _guess_decimal(sample: Sample, separator: str) -> str:

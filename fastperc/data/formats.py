@@ -25,7 +25,7 @@ def open_file(path: str, source: Source, request: Request, threads: int) -> Iter
         with ExitStack() as stack:
             opened = _open(path, source, request, threads, stack)
             if opened.facts.columns is None and request.width is None and request.columns is None:
-                for option in ("label", "weight", "ignore", "categorical"):
+                for option in ("label", "weight", "ignore", "categorical", "numeric"):
                     if getattr(source, option) not in (None, []):
                         raise DataError(f"--{option} names a column, but this file ({opened.facts.form}) has none.")
             yield opened

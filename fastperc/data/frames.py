@@ -29,6 +29,7 @@ def open_parquet(file: IO[bytes], source: Source, request: Request) -> Opened:
 
 
 def open_frame(frame: Any, source: Source, request: Request) -> Opened:
+    frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
     named = all(isinstance(name, str) for name in frame.columns)
     if not isinstance(frame, pl.DataFrame):
         if not frame.columns.is_unique:
@@ -43,6 +44,8 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
         return pl.Series(name, column.to_numpy())
     if column.dtype.kind in "iuf":
         return pl.Series(name, column.to_numpy(np.float64, na_value=np.nan))
+    if column.dtype == "category":
+        return _from_pandas(name, column.astype(object).infer_objects())
     return pl.Series(name, column.astype(str).where(column.notna(), "").tolist(), pl.String)
 
 
@@ -56,6 +59,8 @@ def _open(
     sample = [[cell.strip() for cell in as_text(column).to_list()] for column in head]
     facts = Facts(form)
     plan = planned(facts, [name.strip() for name in names] if named else None, sample, source, request)
+    if form != "Parquet" and plan.label is not None and head.dtypes[plan.label] in (pl.String, pl.Categorical, pl.Enum):
+        facts.label_kind = "str"  # so that predictions compare equal to the caller's column
 
     def batches() -> Iterator[Batch]:
         for part in spans(count, max(1000, _BATCH_CELLS // len(names))):

@@ -82,12 +82,21 @@ class Labels:
     def is_binarised(self) -> bool:
         return self.threshold is not None or self.positive is not None
 
+    @property
+    def seen(self) -> list[str]:
+        """The labels of the training rows. With a threshold, any number is a label, and none is recorded."""
+        if self.threshold is not None:
+            return []
+        return self.names if self.positive is None else self.positive + self.negative
+
     def _key(self, text: str) -> Value:
         return text if self.kind == "str" else value_of(text)
 
     @cached_property
     def classes(self) -> Array:
-        return np.array([self._key(name) for name in self.names], np.float64 if self.kind == "float" else None)
+        values = [self._key(name) for name in self.names]
+        huge = self.kind == "int" and any(isinstance(value, int) and abs(value) >= 2**63 for value in values)
+        return np.array(values, object if huge else np.float64 if self.kind == "float" else None)
 
     def numbers(self, texts: Sequence[str]) -> Array:
         """The class number of each label text, or `UNSEEN`."""

@@ -138,7 +138,9 @@ def load_like(
     budget = given.budget(memory)
     tables = given.read(schema.request(labelled, keep=keep), budget, threads)
     data, parts = Dataset(schema, tables, budget), [Part(table.name, table.facts) for table in tables]
-    data.notes = on_gaps(schema, parts) + [note for part in parts for note in on_new_categories(schema, part)]
+    data.notes = on_gaps(schema, parts)
+    for part in parts:
+        data.notes += [f"{part.name}: {note}" for note in part.facts.notes] + on_new_categories(schema, part)
     if labelled:
         if not data.count:
             raise DataError("X has no rows.")
@@ -158,5 +160,6 @@ def tell(data: Any) -> Any:
 def _require_labels(part: Part) -> None:
     if part.facts.unlabelled is not None:
         raise DataError(
-            f"{part.name}: {part.facts.unit} {part.facts.unlabelled:,} has no label. Label or delete the row."
+            f"{part.name}: {part.facts.unit} {part.facts.unlabelled:,} has no label (NA and ? count as missing). "
+            "Label or delete the row."
         )

@@ -57,9 +57,8 @@ def on_new_labels(schema: Schema, part: Part) -> list[str]:
     if not new:
         return []
     if len(new) == len(counts):
-        known = labels.names if labels.positive is None else labels.positive + labels.negative
         raise DataError(
-            f"{part.name}: none of its labels ({listed(new)}) is one that training saw ({listed(known)}). "
+            f"{part.name}: none of its labels ({listed(new)}) is one that training saw ({listed(labels.seen)}). "
             "Spell them alike in both."
         )
     rows = sum(counts[text] for text in new)

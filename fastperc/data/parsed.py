@@ -8,7 +8,8 @@ import polars as pl
 from fastperc import limits
 from fastperc.arrays import Array, narrowed
 from fastperc.data.cells import MISSING, NUMBER_LIKE
-from fastperc.data.columns import CATEGORY, Plan, Request, Sample, guess_columns, plan_for
+from fastperc.data.columns import CATEGORY, Request, Sample, guess_columns
+from fastperc.data.matching import Plan, plan_for
 from fastperc.data.source import Source
 from fastperc.data.table import Batch, Coded, Facts
 from fastperc.errors import DataError, quoted

@@ -41,7 +41,7 @@ def as_source(data: Any) -> Source | None:
 
 
 def is_frame(data: Any) -> bool:
-    return hasattr(data, "columns") and hasattr(data, "dtypes")
+    return hasattr(type(data), "collect") or (hasattr(data, "columns") and hasattr(data, "dtypes"))
 
 
 def read_file(path: str, source: Source, request: Request, memory: int, threads: int | None = None) -> Table:
@@ -126,7 +126,7 @@ def _read_frame(frame: Any, y: Any, weights: Any, request: Request) -> Table:
 
 def _column(values: Any, name: str, rows: int) -> Array:
     try:
-        array = np.asarray(values)
+        array = np.asarray(values, object if isinstance(values, list) else None)  # or NaN would turn into text
     except ValueError as error:
         raise DataError(f"{name} is not a list of values ({error}).") from None
     if array.shape not in ((rows,), (rows, 1)):
@@ -150,19 +150,16 @@ def _add_labels(table: Table, y: Array, request: Request) -> None:
         y = np.array(y.tolist())
         if y.dtype == object or (y.dtype.kind == "U" and not all(issubclass(one, str) for one in types)):
             raise DataError("y has missing labels, or mixes text and numbers.")
-    kind = {"b": "bool", "i": "int", "u": "int", "f": "float", "U": "str", "S": "str"}.get(y.dtype.kind)
+    kind = {"b": "bool", "i": "int", "u": "int", "f": "float", "U": "str"}.get(y.dtype.kind)
     if kind is None or (kind == "float" and not np.isfinite(y).all()):
         raise DataError(f"y must hold text or finite numbers, but it holds {'NaN or infinity' if kind else y.dtype}.")
     if kind in ("bool", "int") and len(y) and y.min() >= 0 and y.max() < 4096:  # counting beats sorting
-        counts = np.bincount(y := y.view(np.uint8) if kind == "bool" else y.astype(np.intp, copy=False))
-        values, codes, counts = (
-            np.flatnonzero(counts),
-            (np.cumsum(counts > 0, dtype=np.int32) - 1)[y],
-            counts[counts > 0],
-        )
-        values = values.astype(bool) if kind == "bool" else values
+        small = y.astype(np.intp, copy=False)
+        counts = np.bincount(small)
+        codes: Array = (np.cumsum(counts > 0, dtype=np.int32) - 1)[small]
+        values, counts = np.flatnonzero(counts).astype(y.dtype), counts[counts > 0]
     else:
         values, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
     limits.check(len(values), limits.CLASSES, "distinct labels", "y")
-    labels = dict(zip(values.astype(str).tolist(), counts.tolist(), strict=True))
+    labels = dict(zip(map(str, values.tolist()), counts.tolist(), strict=True))
     table.facts, table.arrays["labels"] = replace(table.facts, labels=labels, label_kind=kind), codes

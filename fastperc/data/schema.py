@@ -9,7 +9,7 @@ import numpy as np
 
 from fastperc import limits
 from fastperc.data.cells import by_value, mostly_distinct
-from fastperc.data.columns import CATEGORY, IGNORED, LABEL, NUMBER, Columns, Request, unique_text_note
+from fastperc.data.columns import CATEGORY, IGNORED, LABEL, NUMBER, Columns, Request, is_spoiled, unique_text_note
 from fastperc.data.labels import Labels, objection
 from fastperc.data.table import Facts
 from fastperc.errors import DataError, quoted
@@ -50,17 +50,18 @@ class Schema:
         return [prefix + names[j] for j in features]
 
     def picture_shape(self) -> tuple[int, ...] | None:
-        """As the file gave it, or a square where the features are many, alike and could be one."""
+        """As the file gave it, or a square where the features are many and named like pixels, or not at all."""
         side = math.isqrt(self.numeric)
         if self.image is not None:
             return tuple(self.image)
-        alike = len({name.rstrip("0123456789x_ ") for name in self.names(NUMBER)}) <= 1
+        alike = {name.lower().rstrip("0123456789x_ ") for name in self.names(NUMBER)} <= {"", "p", "pi", "pixel"}
         return (side, side) if side >= 8 and side * side == self.width and alike else None
 
     def request(self, labelled: bool, training: bool = False, keep: Sequence[str] = ()) -> Request:
         """What to ask of a later table."""
         label = label_form(self.labels.threshold) if labelled else None
-        return Request(self.columns, None if self.columns else self.numeric, label, training, list(keep))
+        seen = [] if training else self.labels.seen
+        return Request(self.columns, None if self.columns else self.numeric, label, training, list(keep), seen)
 
 
 def label_form(threshold: float | None) -> str:
@@ -82,6 +83,11 @@ def fit_schema(parts: Sequence[Facts], settings: Settings, forced: Iterable[int]
         roles = list(columns.roles)
         for n, j in enumerate(columns.having(CATEGORY)):
             counts = by_value(merged(part.texts[n] for part in parts))
+            if j not in forced and len(counts) > 11 and is_spoiled(counts):  # its first rows held only the word
+                raise DataError(
+                    f"column {quoted(columns.names[j])} holds numbers, and also {quoted(list(counts)[-1])}. "
+                    "Empty those cells, or give the column to --categorical or --ignore."
+                )
             if j not in forced and mostly_distinct(len(counts) - ("" in counts), rows - counts.get("", 0)):
                 roles[j] = IGNORED
                 notes.append(unique_text_note(columns.names[j]))

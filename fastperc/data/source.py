@@ -26,6 +26,7 @@ class Source:
     weight: str | int | None = None
     ignore: Sequence[str | int] = ()
     categorical: Sequence[str | int] = ()
+    numeric: Sequence[str | int] = ()
     header: bool | None = None
     separator: str | None = None
     decimal: str | None = None
@@ -35,8 +36,9 @@ class Source:
     cache_dir: PathLike | None = None
 
     def __post_init__(self) -> None:
-        self.ignore, self.categorical = (
-            [names] if isinstance(names, str | int) else list(names) for names in (self.ignore, self.categorical)
+        self.ignore, self.categorical, self.numeric = (
+            [names] if isinstance(names, str | int) else list(names)
+            for names in (self.ignore, self.categorical, self.numeric)
         )
         if self.separator is not None:
             self.separator = _SEPARATORS.get(self.separator, self.separator)
