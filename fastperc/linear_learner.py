@@ -13,7 +13,7 @@ from fastperc.kernels.order import shuffle
 from fastperc.linear import LinearState
 from fastperc.scaling import Scaling
 from fastperc.settings import Settings
-from fastperc.threads import ahead, mapped
+from fastperc.threads import ahead, shared_out
 from fastperc.workspace import Workspace
 
 _WORTH_LINING_UP = 1 << 26  # bytes; fewer stay in the CPU's cache
@@ -63,7 +63,7 @@ class LinearLearner:
             if len(parts) == 1:
                 parts[0].learn(block, order, rows, stop)
             else:
-                list(mapped(lambda part: part.learn(block, order, rows, stop), parts, len(parts)))  # noqa: B023
+                shared_out(lambda part: part.learn(block, order, rows, stop), parts, len(parts))  # noqa: B023
             rows += len(order)
             if stop.is_set():
                 break

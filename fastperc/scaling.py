@@ -13,7 +13,7 @@ from fastperc.errors import DataError
 from fastperc.kernels.columns import extents, moments
 from fastperc.kernels.rows import Gains
 from fastperc.settings import Settings
-from fastperc.threads import mapped, spans
+from fastperc.threads import shared_out, spans
 
 _FEWEST_ROWS = 4  # fewer, as in a first call of `partial_fit`, say nothing of a column's spread
 _STRIDE = 1 << 26  # values per kernel call, which keeps Ctrl-C prompt
@@ -70,7 +70,7 @@ def extents_of(rows: Rows, picks: Array, threads: int | None) -> Extents:
         return found
 
     threads = threads_for(values_of(rows).size - 16 * rows.shape[1], threads)
-    return reduce(Extents.join, mapped(measure, spans(max(1, len(picks)), -(-len(picks) // threads)), threads))
+    return reduce(Extents.join, shared_out(measure, spans(max(1, len(picks)), -(-len(picks) // threads)), threads))
 
 
 def _part_extents(data: Dataset, threads: int | None) -> Extents:

@@ -9,7 +9,7 @@ import numpy as np
 from fastperc.arrays import STORAGE, Array, Rows, as_rows, frozen, take, threads_for
 from fastperc.data.dataset import Dataset
 from fastperc.errors import DataError
-from fastperc.threads import mapped, spans
+from fastperc.threads import mapped, shared_out, spans
 
 T = TypeVar("T")
 _STRIDE = 1 << 26  # multiplications per kernel call
@@ -48,7 +48,7 @@ def scored_matrix(
         some = take(rows, part) if dtype is None else frozen(X[part].astype(dtype, order="C"))
         return use(scorer.scores(some, frozen(np.arange(some.shape[0]))))
 
-    found = list(mapped(one, *_stretches(rows.shape[0], scorer.cost(rows), most, threads)))
+    found = shared_out(one, *_stretches(rows.shape[0], scorer.cost(rows), most, threads))
     return found[0] if len(found) == 1 else np.concatenate(found)
 
 

@@ -20,7 +20,7 @@ from fastperc.notices import progress
 from fastperc.scaling import Scaling, all_extents, all_moments
 from fastperc.settings import Settings
 from fastperc.support import KernelState, measured, new_panel, panel_size
-from fastperc.threads import mapped, spans
+from fastperc.threads import shared_out, spans
 
 ROUND_PANELS = 32  # panels that are brought up to date together, on all threads, and then learned in turn
 _STRIDE = 1 << 30  # multiplications per kernel call, which keeps Ctrl-C prompt
@@ -114,7 +114,7 @@ class KernelLearner:
                 if not stop.is_set():
                     self._call_catch_up(panel, order[piece], seen[piece])
 
-        list(mapped(work, self.panels, self.threads if len(pieces) > 1 else 1))
+        shared_out(work, self.panels, self.threads if len(pieces) > 1 else 1)
 
     def _correct(self, picks: Array, seen: Array) -> tuple[int, int, float]:
         if self.count + len(picks) > len(self.clocks):
@@ -141,7 +141,7 @@ class KernelLearner:
                 self.scores[picks[piece]] = start.summed(made, self.block.rows, picks[piece])
 
         if len(start.rows):
-            list(mapped(work, self._pieces(len(picks), len(start.rows), ROUND_PANELS), self.threads))
+            shared_out(work, self._pieces(len(picks), len(start.rows), ROUND_PANELS), self.threads)
 
     def epochs(self, numbers: Iterable[int], stop: Event) -> Iterator[Tally]:
         self._replay(stop)

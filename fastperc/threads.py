@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -30,6 +30,33 @@ def mapped(function: Callable[[A], B], items: Iterable[A], threads: int) -> Iter
             yield pending.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def shared_out(function: Callable[[A], B], items: Sequence[A], threads: int) -> list[B]:
+    """`map`, all at once. The caller works too, so a short job need not wait for a thread to get a core."""
+    helpers = min(threads, len(items)) - 1
+    if helpers < 1:
+        return [function(item) for item in items]
+    left, results = deque(enumerate(items)), {}
+
+    def work() -> None:
+        while True:
+            try:
+                n, item = left.popleft()
+            except IndexError:
+                return
+            results[n] = function(item)
+
+    pool = ThreadPoolExecutor(helpers)
+    try:
+        helping = [pool.submit(work) for _ in range(helpers)]
+        work()
+        for future in helping:
+            future.result()
+    finally:
+        left.clear()  # after a failure or Ctrl-C, the helpers take nothing more
+        pool.shutdown(wait=False)
+    return [results[n] for n in range(len(items))]
 
 
 def ahead(items: Iterator[A], enabled: bool = True) -> Iterator[A]:

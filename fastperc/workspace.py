@@ -17,11 +17,11 @@ from fastperc.linear import LinearState
 from fastperc.notices import progress
 from fastperc.scaling import all_extents, extents_of
 from fastperc.settings import Settings
-from fastperc.threads import mapped, spans
+from fastperc.threads import shared_out, spans
 
 WORTH_NARROWING = 1 << 24  # multiplications in a whole run, below which the plain path is as good
 _STRIDE = 1 << 27  # multiplications per kernel call, which keeps Ctrl-C prompt
-_AHEAD_BYTES = 6000  # how far the prefetch runs ahead
+_AHEAD_BYTES = 10_000  # how far the prefetch runs ahead
 
 
 class Workspace:
@@ -184,5 +184,5 @@ def _sketch(data: Dataset, rows: Array, threads: int | None) -> tuple[Array, Arr
     found = all_extents(data, threads) if whole else extents_of(rows, frozen(np.arange(len(rows))), threads)
     unit, out = np.maximum(found.peaks, 1e-200) / STEPS, np.empty(rows.shape, np.int16)
     parts = spans(len(rows), (1 << 22) // rows.shape[1])
-    list(mapped(lambda part: sketch(rows[part], 1 / unit, out[part]), parts, threads_for(rows.size, threads)))
+    shared_out(lambda part: sketch(rows[part], 1 / unit, out[part]), parts, threads_for(rows.size, threads))
     return frozen(out), unit

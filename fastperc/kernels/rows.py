@@ -17,7 +17,7 @@ u64 = np.uint64  # Numba tests a signed index for being negative, which stops ve
 TILE = 5
 # Whole steps on byte rows keep the weights whole, and int16 then holds them in a quarter of the space.
 SHORT_PEAK = 32767 - 255  # one more step still fits
-SHORT_WIDTH = 4096  # each of 16 int32 lanes sums at most 256 products under 2^23
+SHORT_WIDTH = 4096  # each of 16 or more int32 lanes sums at most 256 products under 2^23
 _dot_one, _dot_tile = dot_tile(1, 16), dot_tile(TILE, 16)
 _mix = row_mixer(16)
 

@@ -4,11 +4,12 @@ import math
 from typing import Any
 
 from fastperc.arrays import Array, Csr
-from fastperc.kernels.jit import kernel
+from fastperc.kernels.jit import helper, kernel
 from fastperc.kernels.rows import TILE, by_storage, dots, look_ahead
 from fastperc.kernels.simd import dot_tile, multiply, widest_vectors
 
 MANY_CLASSES = 24  # from here on, dense rows take their weights as `[feature, class]`, like sparse ones
+_BAND_BYTES = 8192
 _dot_one, _dot_tile = dot_tile(1, 16), dot_tile(TILE, 16)
 
 
@@ -19,15 +20,22 @@ def _dense_products(rows: Array, picks: Array, weights: Array, out: Array) -> No
             a, b, c = min(n + 1, last), min(n + 2, last), min(n + 3, last)
             multiply(rows, (picks[n], picks[a], picks[b], picks[c]), weights, out, (n, a, b, c))
         return
-    for n in range(0, len(picks), 2):
-        m = min(n + 1, last)
-        pair, coming = (picks[n], picks[m]), (picks[min(n + 6, last)], picks[min(n + 7, last)])
-        for k in range(0, classes - classes % TILE, TILE):
-            products = _dot_tile(rows, pair, weights, k, coming)
-            for c in range(TILE):
-                out[n, k + c], out[m, k + c] = products[c], products[TILE + c]
-        for k in range(classes - classes % TILE, classes):
-            out[n, k], out[m, k] = _dot_one(rows, pair, weights, k, coming)
+    # A few rows meet one tile of the weights after another, so that each tile stays in the L1 cache.
+    band = 2 * max(1, min(32, _BAND_BYTES // (2 * rows.strides[0])))
+    for first in range(0, len(picks), band):
+        k = 0
+        while k < classes:
+            tiled = k + TILE <= classes
+            for n in range(first, min(first + band, len(picks)), 2):
+                m = min(n + 1, last)
+                pair, coming = (picks[n], picks[m]), (picks[min(n + band, last)], picks[min(m + band, last)])
+                if tiled:
+                    products = _dot_tile(rows, pair, weights, k, coming)
+                    for c in range(TILE):
+                        out[n, k + c], out[m, k + c] = products[c], products[TILE + c]
+                else:
+                    out[n, k], out[m, k] = _dot_one(rows, pair, weights, k, coming)
+            k += TILE if tiled else 1
 
 
 def _sparse_products(rows: Csr, picks: Array, weights: Array, out: Array) -> None:
@@ -46,8 +54,18 @@ def score(rows: Any, picks: Array, weights: Array, intercept: Array, unit: float
     widest_vectors()
     _products(rows, picks, weights, out)
     finite = True
-    for n in range(len(picks)):
+    if len(intercept) < 8:  # the longer loop goes inside
         for k in range(len(intercept)):
-            out[n, k] = (out[n, k] + intercept[k]) * unit
-            finite &= abs(out[n, k]) < math.inf
+            for n in range(len(picks)):
+                finite &= _finish(out, n, k, intercept[k], unit)
+    else:
+        for n in range(len(picks)):
+            for k in range(len(intercept)):
+                finite &= _finish(out, n, k, intercept[k], unit)
     return finite
+
+
+@helper
+def _finish(out: Array, n: int, k: int, intercept: float, unit: float) -> bool:
+    out[n, k] = (out[n, k] + intercept) * unit
+    return abs(out[n, k]) < math.inf

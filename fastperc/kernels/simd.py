@@ -25,7 +25,9 @@ def dot_tile(classes: int, lanes: int) -> Any:
         result = types.UniTuple(types.float64 if short else weights.dtype, len(picks) * classes)
 
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            v = (ShortLanes if short else Lanes)(context, builder, weights.dtype, 32 if short else lanes)
+            # Whole sums are exact in any order, so a lone class may take more lanes to hide the latency.
+            count = lanes if not short else 128 if classes == 1 else 32
+            v = (ShortLanes if short else Lanes)(context, builder, weights.dtype, count)
             sums = [[v.accumulator() for _ in range(classes)] for _ in picks]
 
             def ask_for(j: Any) -> None:

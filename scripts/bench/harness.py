@@ -14,6 +14,7 @@ WORK = ROOT / "build" / "bench"
 FASTPERC = [str(Path(sys.executable).with_name("fastperc"))]
 # A contender runs three times unless that takes very long, and more often while that is quick.
 _SECONDS_FOR_THREE, _SECONDS_FOR_MORE = 15, 2
+_SECONDS_PER_TURN = 0.3
 
 Contender = Callable[[], Any]
 
@@ -24,17 +25,22 @@ class Measured(NamedTuple):
 
 
 def race(contenders: Mapping[str, Contender]) -> dict[str, Measured]:
-    """Median times. The contenders take turns, so that a slow spell of the machine hits them alike."""
+    """Median times. The contenders take turns, so that a slow spell of the machine hits them alike.
+
+    A quick one runs many times a turn: OpenBLAS's threads spin for a while after a call, and would
+    otherwise hold a core against whoever comes next.
+    """
     times: dict[str, list[float]] = {name: [] for name in contenders}
     results = {}
-    for turn in range(101):
+    for turn in range(7):
         for name, run in contenders.items():
             if sum(times[name]) > (_SECONDS_FOR_THREE if turn < 3 else _SECONDS_FOR_MORE):
                 continue
-            began = time.perf_counter()
-            results[name] = run()
-            seconds = time.perf_counter() - began
-            times[name].append(results[name].seconds if isinstance(results[name], Finished) else seconds)
+            until = time.perf_counter() + _SECONDS_PER_TURN
+            while (began := time.perf_counter()) < until:
+                results[name] = run()
+                seconds = time.perf_counter() - began
+                times[name].append(results[name].seconds if isinstance(results[name], Finished) else seconds)
     return {name: Measured(statistics.median(times[name]), results[name]) for name in contenders}
 
 
