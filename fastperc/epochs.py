@@ -1,21 +1,18 @@
 """What all learners share: the order of the rows, their weights, and the tally of an epoch."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import cycle
 from threading import Event
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastperc.arrays import Array, Csr, Rows, csr, frozen
+from fastperc.arrays import Array, Rows, frozen
 from fastperc.data.dataset import Block, Dataset
 from fastperc.data.labels import UNSEEN
 from fastperc.errors import DataError, SettingsError, listed, quoted
-from fastperc.kernels.order import gather, shuffle
+from fastperc.kernels.order import shuffle
 from fastperc.scaling import Scaling
 from fastperc.settings import Settings
-
-LINED_UP_VALUES = 1 << 19
 
 
 class Tally(NamedTuple):
@@ -65,27 +62,6 @@ def visits(data: Dataset, settings: Settings, epoch: int, shard: int = 0) -> Ite
         shuffle(order, settings.seed, epoch, (shard << 32) + n)
         order.setflags(write=False)
         yield block, order
-
-
-def lined_up(plan: Iterable[tuple[Block, Array]], data: Dataset) -> Iterator[tuple[Block, Array]]:
-    """The same visits to sparse rows, as copies that lie in the order of visiting.
-
-    Fetching scattered rows and gathering their weights compete for one core's loads, so it pays
-    to let another core do the first. Three buffers take turns: in use, ready, and being filled. No
-    row may be longer than one of them.
-    """
-    size = LINED_UP_VALUES
-    parts = [(np.empty(size, data.dtype), np.empty(size, np.uint32), np.zeros(1 << 16, np.int64)) for _ in range(3)]
-    buffers = cycle([Csr(*part, (0, 0)) for part in parts])
-    for block, order in plan:
-        rows: Any = block.rows
-        while len(order):
-            out = next(buffers)
-            picks, order = np.split(order, [gather(rows, order, out)])
-            copy = csr(out.values, out.indices, out.starts[: len(picks) + 1], rows.shape[1])
-            weights = frozen(block.weights[picks]) if len(block.weights) else block.weights
-            lined = Block(copy, frozen(block.labels[picks]), weights, frozen(np.arange(len(picks))))
-            yield lined, lined.picks
 
 
 def class_weights(data: Any, settings: Settings) -> Array:

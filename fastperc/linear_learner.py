@@ -8,15 +8,13 @@ import numpy as np
 
 from fastperc.arrays import Array, threads_for
 from fastperc.data.dataset import Block, Dataset
-from fastperc.epochs import LINED_UP_VALUES, Tally, lined_up, require_finite, visits
+from fastperc.epochs import Tally, require_finite, visits
 from fastperc.kernels.order import shuffle
 from fastperc.linear import LinearState
 from fastperc.scaling import Scaling
 from fastperc.settings import Settings
 from fastperc.threads import ahead, shared_out
 from fastperc.workspace import Workspace
-
-_WORTH_LINING_UP = 1 << 26  # bytes; fewer stay in the CPU's cache
 
 Plan = Iterable[tuple[Block, Array]]
 
@@ -46,11 +44,9 @@ class LinearLearner:
             shuffle(np.arange(0), 0, 0, 0)  # load or compile it before anything is timed
             if data.resident and self.threads > 1:
                 plans = ahead(list(plan) for plan in plans)
-        line_up = settings.shuffle and data.sparse and data.resident and self.threads > len(self.parts)
-        line_up = line_up and data.nbytes >= _WORTH_LINING_UP and data.schema.width <= LINED_UP_VALUES
         began = time.perf_counter()
         for plan in plans:
-            tally = self.learn(ahead(lined_up(plan, data)) if line_up else plan, stop, began)
+            tally = self.learn(plan, stop, began)
             if stop.is_set():
                 return
             yield tally

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn import linear_model
 
-from fastperc import Trainer, epochs, linear_learner, workspace
+from fastperc import Trainer, workspace
 from fastperc.arrays import Csr, as_rows
 
 EXACT = [
@@ -180,15 +180,3 @@ def test_classes_on_threads_change_nothing(storage):
     runs = [Trainer(epochs=2, multiclass="ovr", threads=threads).start(X, y) for threads in (1, 3)]
     assert [len(run.learner.parts) for run in runs] == [1, 3]
     assert_same(*(run.finish() for run in runs))
-
-
-def test_lining_up_sparse_rows_on_another_thread_changes_nothing(monkeypatch):
-    X, y = blobs(30_000, 50)
-    X[::7] = 0
-    trainer, weights, calls = Trainer(epochs=2, threads=2), np.arange(30_000) % 3, []
-    expected = trainer.fit(sparse.csr_array(X), y, sample_weight=weights)
-    monkeypatch.setattr(linear_learner, "_WORTH_LINING_UP", 0)
-    monkeypatch.setattr(linear_learner, "lined_up", lambda *args: calls.append(1) or epochs.lined_up(*args))
-    monkeypatch.setattr(epochs, "LINED_UP_VALUES", 5000)
-    assert_same(trainer.fit(sparse.csr_array(X), y, sample_weight=weights), expected)
-    assert len(calls) == 2

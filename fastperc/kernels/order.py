@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from fastperc.arrays import Array, Csr
+from fastperc.arrays import Array
 from fastperc.kernels.jit import helper, kernel
-from fastperc.kernels.rows import fetch, span, u64
-from fastperc.kernels.simd import prefetch, widest_vectors
+from fastperc.kernels.rows import u64
 
 _GOLDEN = u64(0x9E3779B97F4A7C15)
 
@@ -26,22 +25,3 @@ def shuffle(items: Array, seed: int, epoch: int, stream: int) -> None:
         state += _GOLDEN
         other = u64(np.int64(_scrambled(state) >> u64(11)) * 2.0**-53 * (last + 1))
         items[last], items[other] = items[other], items[last]
-
-
-@kernel
-def gather(rows: Csr, picks: Array, out: Csr) -> int:
-    """Copy picked rows one after the other into `out`, until it is full. Returns how many fitted."""
-    widest_vectors()
-    values, indices, last = rows.values, rows.indices, len(picks) - 1
-    for n in range(len(picks)):
-        prefetch(rows.starts, picks[min(n + 12, last)], 2)
-        fetch(rows, picks[min(n + 6, last)])
-        (start, stop), to = span(rows, picks[n]), u64(out.starts[n])
-        if to + stop - start > len(out.values) or n + 1 == len(out.starts):
-            return n
-        for p in range(stop - start):
-            out.values[to + p] = values[start + p]
-        for p in range(stop - start):
-            out.indices[to + p] = indices[start + p]
-        out.starts[n + 1] = to + stop - start
-    return len(picks)
