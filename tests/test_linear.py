@@ -10,7 +10,8 @@ from scipy import sparse
 from sklearn import linear_model
 
 from fastperc import Trainer, workspace
-from fastperc.arrays import Csr, as_rows
+from fastperc.arrays import Csr, as_rows, frozen
+from fastperc.linear import Plane
 
 EXACT = [
     {},
@@ -180,3 +181,13 @@ def test_classes_on_threads_change_nothing(storage):
     runs = [Trainer(epochs=2, multiclass="ovr", threads=threads).start(X, y) for threads in (1, 3)]
     assert [len(run.learner.parts) for run in runs] == [1, 3]
     assert_same(*(run.finish() for run in runs))
+
+
+@pytest.mark.parametrize("classes", [2, 3, 5, 12, 23, 24])
+@pytest.mark.parametrize(("rows", "width"), [(1, 3), (131, 3), (131, 784), (7, 9001)])
+def test_scores_equal_the_matrix_product(classes, rows, width):
+    rng = np.random.default_rng(0)
+    X, weights = rng.integers(0, 256, (rows, width), np.uint8), rng.integers(-99, 99, (classes, width)).astype(float)
+    plane = Plane(weights[: 1 if classes == 2 else None], np.arange(1.0 if classes == 2 else classes), 0.5)
+    picks = frozen(rng.permutation(rows))
+    assert np.array_equal(plane.scores(as_rows(X), picks), (X[picks] @ plane.weights.T + plane.intercept) / 2)

@@ -5,11 +5,11 @@ from importlib.metadata import version
 
 import click
 
-from scripts.bench import mnist, reading, shapes, slow
+from scripts.bench import mnist, reading, shapes, slow, tables
 from scripts.bench.harness import WORK
 
 QUICK = [mnist.main, mnist.command, mnist.family, reading.reading, reading.sparse, shapes.shapes]
-SLOW = [slow.kernel, slow.memory, slow.cluster]
+SLOW = [slow.kernel, slow.memory, slow.cluster, tables.accuracy]
 GROUPS = {group.__name__: group for group in QUICK + SLOW}
 
 
