@@ -52,7 +52,7 @@ def main() -> None:
         binary,
         (14, 2.5, 2, 2, 2),
     )
-    draw_chart({name: found.seconds for name, found in textbook.items() if found.result is not None})
+    draw_chart({name: (seconds, binary(model)) for name, (seconds, model) in textbook.items() if model is not None})
     compare(
         "Textbook, shuffled",
         lambda: Trainer(classic=True, shuffle=True).fit(X, high),
@@ -85,20 +85,22 @@ def main() -> None:
         )
 
 
-def draw_chart(seconds: dict[str, float]) -> None:
+def draw_chart(found: dict[str, tuple[float, float]]) -> None:
+    """From each contender's time and accuracy."""
     from matplotlib.figure import Figure
 
+    seconds = {name: time for name, (time, _) in found.items()}
     names = sorted(seconds, key=seconds.__getitem__)
     figure = Figure((7.5, 2.5), dpi=120, layout="constrained")
     axes = figure.subplots()
     bars = axes.barh(
         names, [seconds[name] for name in names], color=["#b2182b" if n == "fastperc" else "#9fb3c8" for n in names]
     )
-    axes.bar_label(bars, [clock(seconds[name]) for name in names], padding=4)
+    axes.bar_label(bars, [f"{clock(seconds[name])} ({found[name][1]:.1%})" for name in names], padding=4)
     axes.set(
-        title="MNIST, two classes, 30 epochs: time to fit (shorter is better)",
+        title="MNIST, two classes, 30 epochs: time to fit (test accuracy)",
         xticks=[],
-        xlim=(0, 1.12 * max(seconds.values())),
+        xlim=(0, 1.3 * max(seconds.values())),
     )
     axes.invert_yaxis()
     axes.spines[["top", "right", "bottom"]].set_visible(False)
