@@ -88,7 +88,7 @@ def test_eval_agrees_with_scikit_learn(cli):
     y[:5] = 7
     (report,) = cli(f"eval model.npz {write('test.csv', table(X, y))} --json").events
     predicted = Model.load("model.npz").predict(X)
-    expected = metrics.precision_recall_fscore_support(y, predicted, labels=[0, 1, 2])
+    expected = metrics.precision_recall_fscore_support(y, predicted, labels=[0, 1, 2], average=None)
     np.testing.assert_allclose([report[name] for name in ("precision", "recall", "f1", "support")], expected)
     assert report["confusion"] == metrics.confusion_matrix(y, predicted, labels=[0, 1, 2]).tolist()
     assert (report["accuracy"], report["baseline"], report["unseen"]) == (

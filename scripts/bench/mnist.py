@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.model_selection import cross_val_score
-from sklearn.svm import LinearSVC
 
 from fastperc import Perceptron, Trainer, cross_validate
 from scripts.bench import peers
@@ -46,7 +46,7 @@ def main() -> None:
             "scikit-learn, CSR": lambda: peers.plain(shuffle=False, eta0=0.0001).fit(by_rows, high),
             "mlpack": lambda: peers.mlpack(floats, high),
             "Vowpal Wabbit, cached": peers.vowpal_wabbit(floats, high),
-            "LIBLINEAR, to convergence": lambda: LinearSVC(C=0.01, dual=False).fit(by_rows, high),
+            "LIBLINEAR, an SVM": lambda: peers.liblinear().fit(by_rows, high),
             "one core just reading the bytes": lambda: [X.view(np.uint64).max() for _ in range(30)] and None,
         },
         binary,
@@ -64,15 +64,26 @@ def main() -> None:
         (18, 2),
     )
     compare(
+        "Two classes, averaged, shuffled",
+        lambda: Trainer().fit(X, high),
+        {
+            "`SGDClassifier`, CSR": lambda: peers.sgd(average=True).fit(by_rows, high),
+            "LIBLINEAR": lambda: peers.liblinear().fit(by_rows, high),
+        },
+        binary,
+        (2, 2),
+    )
+    compare(
         "Ten classes, averaged, shuffled",
         lambda: Trainer().fit(X, y),
         {
             "`SGDClassifier`, float64": lambda: peers.sgd(average=True).fit(floats, y),
             "`SGDClassifier`, CSR": lambda: peers.sgd(average=True).fit(by_rows, y),
             "mlpack, unaveraged": lambda: peers.mlpack(floats, y),
+            "LIBLINEAR": lambda: peers.liblinear().fit(by_rows, y),
         },
         on_test,
-        (10, 2, 2),
+        (10, 2, 2, 2),
     )
     noisy = floats + np.random.default_rng(0).normal(0, 0.01, floats.shape)
     for shuffle, goal in [(False, 2.2), (True, 3.5)]:
@@ -147,9 +158,14 @@ def command() -> None:
     )
 
 
+def _fit_anew(estimator: Any, X: Any, y: Any) -> Any:
+    return clone(estimator).fit(X, y)
+
+
 def family() -> None:
     X, y, floats, X_test, _ = digits()
     high, noisy = y > 4, floats + np.random.default_rng(0).normal(0, 0.01, floats.shape)
+    forms = {"float64": floats, "CSR": sparse.csr_matrix(floats)}
     rules: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
         "Margin 1": ({"margin": 1}, {"loss": "hinge"}),
         "PA-I": ({"rule": "pa1"}, {"loss": "hinge", "learning_rate": "pa1"}),
@@ -159,14 +175,14 @@ def family() -> None:
     }
     heading("Rules and penalties on MNIST: two classes, shuffled, last weights, 30 epochs")
     for name, (ours, theirs) in rules.items():
-        fit, peer = Trainer(average=False, scale="common", **ours).fit, peers.sgd(**theirs).fit
+        fit, peer = Trainer(average=False, scale="common", **ours).fit, partial(_fit_anew, peers.sgd(**theirs))
         goal = 2 if "penalty" in ours else 8
         compare(
             f"{name}, bytes",
             partial(fit, X, high),
-            {"`SGDClassifier`": partial(peer, floats, high)},
+            {f"`SGDClassifier`, {form}": partial(peer, rows, high) for form, rows in forms.items()},
             partial(on_test, binary=True),
-            (goal,),
+            (goal, 2),
         )
         compare(
             f"{name}, noisy float64",
@@ -176,24 +192,25 @@ def family() -> None:
         )
     heading("Ten classes, prediction and small inputs")
     for name, ours, theirs in [("One against the rest", {"multiclass": "ovr"}, {}), ("PA-I", *rules["PA-I"])]:
-        fit, peer = Trainer(epochs=10, average=False, **ours).fit, peers.sgd(10, **theirs).fit
+        fit, peer = Trainer(epochs=10, average=False, **ours).fit, partial(_fit_anew, peers.sgd(10, **theirs))
         compare(
             f"{name}, bytes, 10 epochs",
             partial(fit, X, y),
-            {"`SGDClassifier`": partial(peer, floats, y)},
+            {f"`SGDClassifier`, {form}": partial(peer, rows, y) for form, rows in forms.items()},
             on_test,
-            (8,),
+            (8, 2),
         )
     compare(
         "5-fold `cv`, bytes, 10 epochs",
         lambda: cross_validate(X, y, epochs=10).best.mean,
         {
-            "`cross_val_score(n_jobs=2)`": lambda: cross_val_score(
-                peers.sgd(10, average=True, n_jobs=1), floats, y, n_jobs=2
-            ).mean()
+            f"`cross_val_score(n_jobs=2)`, {form}": partial(
+                cross_val_score, peers.sgd(10, average=True, n_jobs=1), rows, y, n_jobs=2
+            )
+            for form, rows in forms.items()
         },
-        float,
-        (10,),
+        np.mean,
+        (10, 10),
     )
     ours, theirs = Perceptron(max_iter=1).fit(X, y), peers.plain(1).fit(X, y)
     compare(

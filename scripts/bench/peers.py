@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 from sklearn.linear_model import Perceptron, SGDClassifier
+from sklearn.svm import LinearSVC
 
 from fastperc.arrays import Array
 
@@ -37,6 +38,11 @@ def plain(epochs: int = 30, **options: Any) -> Any:
 def sgd(epochs: int = 30, **options: Any) -> Any:
     base = {"loss": "perceptron", "learning_rate": "constant", "eta0": 1, "penalty": None, "n_jobs": 2}
     return SGDClassifier(tol=None, max_iter=epochs, random_state=0, **base | options)
+
+
+def liblinear() -> Any:
+    """A linear SVM: its fastest solver here, at LIBLINEAR's own default tolerance."""
+    return LinearSVC(C=0.01, loss="hinge", dual=True, tol=0.1, random_state=0)
 
 
 class Predictor:
