@@ -225,10 +225,10 @@ def family() -> None:
     )
     flowers, kinds = load_iris(return_X_y=True)
     for name, labels in [("three", kinds), ("two", kinds == 2)]:
-        peer = {"scikit-learn": partial(peers.plain().set_params(n_jobs=None).fit, flowers, labels)}
+        small = {"scikit-learn": partial(peers.plain().set_params(n_jobs=None).fit, flowers, labels)}
         compare(
             f"`fit`, iris, {name} classes",
             partial(Perceptron().fit, flowers, labels),
-            peer,
+            small,
             methodcaller("score", flowers, labels),
         )
