@@ -145,8 +145,7 @@ class Workspace:
 
     def _screen(self, block: Block) -> Screen | None:
         data, width, threads = self.data, self.data.schema.width, self.settings.threads
-        least = 64 if self.count < 10 else 32  # features, for the products to outweigh the second look
-        if not self.narrow or self.state.weights.dtype == np.int16 or not least <= width <= 1 << 18:
+        if not self.narrow or self.state.weights.dtype == np.int16 or not worth_screening(data, self.count):
             return None
         rows: Any = block.rows
         if data.dtype.kind != "f":
@@ -161,6 +160,12 @@ class Workspace:
             return None
         weights = aligned_zeros(self.count, width + -width % 16, np.float32)
         return Screen(rows, unit, error, weights, np.zeros(self.count))
+
+
+def worth_screening(data: Dataset, classes: int) -> bool:
+    """It costs each update a second look, so it needs weights beyond the L1 cache, or long float64 rows."""
+    width = data.schema.width
+    return 32 <= width <= 1 << 18 and (classes * width >= 6000 or (data.dtype == np.float64 and width >= 400))
 
 
 def _contest(settings: Settings, outputs: int, first: int) -> Any:

@@ -152,6 +152,7 @@ def test_fast_paths_change_nothing(monkeypatch, kind, options, classes):
     X, y = near_ties(classes) if kind == "near ties" else blobs(300, 77, classes, high=255)
     X = X * {"huge": 1e40, "tiny": 1e-40}[kind] if kind in ("huge", "tiny") else STORAGES.get(kind, np.array)(X)
     plain = Trainer(epochs=6, **options).fit(X, y)
+    monkeypatch.setattr(workspace, "worth_screening", lambda *_: True)
     monkeypatch.setattr(workspace, "WORTH_NARROWING", 0)
     run = Trainer(epochs=6, **options).start(X, y)
     next(run)
