@@ -56,7 +56,7 @@ class LinearLearner:
         """One pass over the planned rows."""
         rows, parts = 0, self.parts
         for block, order in plan:
-            if len(parts) == 1:
+            if len(parts) == 1:  # `shared_out` would do, but its overhead shows in a tiny fit
                 parts[0].learn(block, order, rows, stop)
             else:
                 shared_out(lambda part: part.learn(block, order, rows, stop), parts, len(parts))  # noqa: B023

@@ -48,8 +48,7 @@ def coded(column: pl.Series) -> Coded:
 def as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
         column = pl.Series([None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String)
-    column = column.cast(pl.String)
-    return column.fill_null("") if column.null_count() else column
+    return column.cast(pl.String).fill_null("")
 
 
 def parse_numbers(cells: pl.Series, decimal: str = ".") -> Array:

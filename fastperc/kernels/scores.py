@@ -22,20 +22,26 @@ def _dense_products(rows: Array, picks: Array, weights: Array, out: Array) -> No
         return
     # A few rows meet one tile of the weights after another, so that each tile stays in the L1 cache.
     band = 2 * max(1, min(32, _BAND_BYTES // (2 * rows.strides[0])))
+    tiled = classes - classes % TILE
     for first in range(0, len(picks), band):
-        k = 0
-        while k < classes:
-            tiled = k + TILE <= classes
-            for n in range(first, min(first + band, len(picks)), 2):
+        stop = min(first + band, len(picks))
+        for k in range(0, tiled, TILE):
+            for n in range(first, stop, 2):
                 m = min(n + 1, last)
-                pair, coming = (picks[n], picks[m]), (picks[min(n + band, last)], picks[min(m + band, last)])
-                if tiled:
-                    products = _dot_tile(rows, pair, weights, k, coming)
-                    for c in range(TILE):
-                        out[n, k + c], out[m, k + c] = products[c], products[TILE + c]
-                else:
-                    out[n, k], out[m, k] = _dot_one(rows, pair, weights, k, coming)
-            k += TILE if tiled else 1
+                products = _dot_tile(rows, _pair(picks, n), weights, k, _pair(picks, n + band))
+                for c in range(TILE):
+                    out[n, k + c], out[m, k + c] = products[c], products[TILE + c]
+        for k in range(tiled, classes):
+            for n in range(first, stop, 2):
+                m = min(n + 1, last)
+                out[n, k], out[m, k] = _dot_one(rows, _pair(picks, n), weights, k, _pair(picks, n + band))
+
+
+@helper
+def _pair(picks: Array, n: int) -> tuple[int, int]:
+    """Pick n and the next. The last one stands in for any past the end."""
+    last = len(picks) - 1
+    return picks[min(n, last)], picks[min(n + 1, last)]
 
 
 def _sparse_products(rows: Csr, picks: Array, weights: Array, out: Array) -> None:

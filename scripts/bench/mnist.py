@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.model_selection import cross_val_score
 
@@ -158,10 +157,6 @@ def command() -> None:
     )
 
 
-def _fit_anew(estimator: Any, X: Any, y: Any) -> Any:
-    return clone(estimator).fit(X, y)
-
-
 def family() -> None:
     X, y, floats, X_test, _ = digits()
     high, noisy = y > 4, floats + np.random.default_rng(0).normal(0, 0.01, floats.shape)
@@ -175,28 +170,28 @@ def family() -> None:
     }
     heading("Rules and penalties on MNIST: two classes, shuffled, last weights, 30 epochs")
     for name, (ours, theirs) in rules.items():
-        fit, peer = Trainer(average=False, scale="common", **ours).fit, partial(_fit_anew, peers.sgd(**theirs))
+        fit, peer = Trainer(average=False, scale="common", **ours).fit, partial(peers.sgd, **theirs)
         goal = 2 if "penalty" in ours else 8
         compare(
             f"{name}, bytes",
             partial(fit, X, high),
-            {f"`SGDClassifier`, {form}": partial(peer, rows, high) for form, rows in forms.items()},
+            {f"`SGDClassifier`, {form}": partial(peer().fit, rows, high) for form, rows in forms.items()},
             partial(on_test, binary=True),
             (goal, 2),
         )
         compare(
             f"{name}, noisy float64",
             partial(fit, noisy, high),
-            {"`SGDClassifier`": partial(peer, noisy, high)},
+            {"`SGDClassifier`": partial(peer().fit, noisy, high)},
             lambda model: model.score(X_test / 255, digits()[4] > 4),
         )
     heading("Ten classes, prediction and small inputs")
     for name, ours, theirs in [("One against the rest", {"multiclass": "ovr"}, {}), ("PA-I", *rules["PA-I"])]:
-        fit, peer = Trainer(epochs=10, average=False, **ours).fit, partial(_fit_anew, peers.sgd(10, **theirs))
+        fit, peer = Trainer(epochs=10, average=False, **ours).fit, partial(peers.sgd, 10, **theirs)
         compare(
             f"{name}, bytes, 10 epochs",
             partial(fit, X, y),
-            {f"`SGDClassifier`, {form}": partial(peer, rows, y) for form, rows in forms.items()},
+            {f"`SGDClassifier`, {form}": partial(peer().fit, rows, y) for form, rows in forms.items()},
             on_test,
             (8, 2),
         )
