@@ -3,27 +3,37 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fastperc.errors import DataError, FastpercError, ModelError, SettingsError
+from fastperc.errors import DataError, FastpercError, FastpercWarning, ModelError, SettingsError
 
 if TYPE_CHECKING:
-    from fastperc.crossval import cross_validate
-    from fastperc.data.source import Source
-    from fastperc.estimator import KernelPerceptron as KernelPerceptron
-    from fastperc.estimator import Perceptron as Perceptron
-    from fastperc.model import Model
+    from fastperc.estimators.kernel import KernelPerceptron as KernelPerceptron
+    from fastperc.estimators.linear import Perceptron as Perceptron
+    from fastperc.model.model import Model
+    from fastperc.tables.source import Source
     from fastperc.trainer import Trainer
+    from fastperc.training.crossval import cross_validate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 # The estimators are left out, so that `import *` works without scikit-learn.
-__all__ = ["DataError", "FastpercError", "Model", "ModelError", "SettingsError", "Source", "Trainer", "cross_validate"]
+__all__ = [
+    "DataError",
+    "FastpercError",
+    "FastpercWarning",
+    "Model",
+    "ModelError",
+    "SettingsError",
+    "Source",
+    "Trainer",
+    "cross_validate",
+]
 
 _HOMES = {
-    "KernelPerceptron": "estimator",
-    "Model": "model",
-    "Perceptron": "estimator",
-    "Source": "data.source",
+    "KernelPerceptron": "estimators.kernel",
+    "Model": "model.model",
+    "Perceptron": "estimators.linear",
+    "Source": "tables.source",
     "Trainer": "trainer",
-    "cross_validate": "crossval",
+    "cross_validate": "training.crossval",
 }
 
 

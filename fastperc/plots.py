@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from fastperc.arrays import Array, take, to_dense
+from fastperc.base.arrays import Array, take, to_dense
+from fastperc.base.files import replacing
 from fastperc.errors import FastpercError, plain, require
-from fastperc.files import replacing
-from fastperc.metrics import Report
-from fastperc.model import Model
+from fastperc.learners.kernel.state import KernelState
+from fastperc.model.metrics import Report
+from fastperc.model.model import Model
 
 require("matplotlib", "plot", "--plot")
 
 import matplotlib  # noqa: E402
-from matplotlib.figure import Figure  # noqa: E402
+from matplotlib.axes import Axes  # noqa: E402
+from matplotlib.figure import Figure, SubFigure  # noqa: E402
 from matplotlib.ticker import MaxNLocator, PercentFormatter  # noqa: E402
 
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
@@ -37,12 +39,13 @@ def draw(
     path: str, model: Model, curves: bool = False, report: tuple[Report, str] | None = None, weights: bool = False
 ) -> None:
     """Write the chosen panels to one file. `report` comes with the name of the rows it is about."""
-    top: list[Callable[[Any], None]] = [lambda axes: _curves(axes, model)] if curves else []
+    top: list[Callable[[Axes], None]] = [lambda axes: _curves(axes, model)] if curves else []
     top += [lambda axes: _confusion(axes, *report)] if report else []
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         shown = min(len(model.classes), _MOST_IN_MATRIX) if report else 0
-        heights = [max(4.0, 0.27 * shown + 1)] * bool(top) + [_weights_height(model)] * weights
+        heights = [max(4.0, 0.27 * shown + 1)] if top else []
+        heights += [_weights_height(model)] if weights else []
         width = 11 if len(top) != 1 or weights else heights[0] + 1.5
         figure = Figure((width, sum(heights)), dpi=120, layout="constrained")
         rows = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
@@ -59,7 +62,7 @@ def _short(text: str, most: int = 22) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
-def _curves(axes: Any, model: Model) -> None:
+def _curves(axes: Axes, model: Model) -> None:
     history = model.history
     lines: dict[str, Sequence[float | None]] = {
         "test rows": [epoch.test_accuracy for epoch in history],
@@ -71,7 +74,7 @@ def _curves(axes: Any, model: Model) -> None:
     for (name, values), colour in zip(lines.items(), (_BLUE, _RED, "#1b7837", "#888888"), strict=False):
         if any(value is not None for value in values):
             axes.plot([epoch.epoch for epoch in history], np.array(values, float), ".-", label=name, color=colour)
-    if model.epoch != len(history):
+    if model.epoch != history[-1].epoch:
         axes.axvline(model.epoch, color="black", linestyle=":", label="epoch kept")
     axes.set(title="Accuracy by epoch", xlabel="epoch")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -81,9 +84,10 @@ def _curves(axes: Any, model: Model) -> None:
         axes.legend(frameon=False)
 
 
-def _confusion(axes: Any, report: Report, rows: str) -> None:
+def _confusion(axes: Axes, report: Report, rows: str) -> None:
     kept = np.sort(np.argsort(-report.support, kind="stable")[:_MOST_IN_MATRIX])
-    counts, names = report.confusion[np.ix_(kept, kept)], [_short(report.classes[k], 14) for k in kept]
+    counts = np.array([report.confusion_row(k)[kept] for k in kept])
+    names = [_short(report.classes[k], 14) for k in kept]
     shade = np.sqrt(counts / np.maximum(report.support[kept, None], 1))  # the root lets rare confusions show
     axes.imshow(shade, cmap="Blues", vmin=0, vmax=1)
     for (i, j), count in np.ndenumerate(counts):
@@ -101,7 +105,7 @@ def _confusion(axes: Any, report: Report, rows: str) -> None:
 
 
 def _picture_shape(model: Model) -> tuple[int, ...] | None:
-    shape = model.schema.picture_shape()
+    shape = model.schema.picture_shape() if model.features.numbers else None
     return shape if shape and (len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)) else None
 
 
@@ -115,7 +119,7 @@ def _weights_height(model: Model) -> float:
     return 0.4 + 2.8 * math.ceil(min(model.state.outputs, _MOST_BAR_CHARTS) / 3)
 
 
-def _grid(figure: Any, model: Model, most: int, across: int, title: str) -> list[tuple[int, Any]]:
+def _grid(figure: SubFigure, model: Model, most: int, across: int, title: str) -> list[tuple[int, Axes]]:
     """Axes for the first classes, each under its name."""
     names = model.schema.labels.names[-model.state.outputs :]
     count = min(len(names), most)
@@ -128,20 +132,20 @@ def _grid(figure: Any, model: Model, most: int, across: int, title: str) -> list
     return list(enumerate(grid[:count]))
 
 
-def _picture(axes: Any, values: Array, model: Model, **style: Any) -> None:
+def _picture(axes: Axes, values: Array, model: Model, **style: Any) -> None:
     shape = _picture_shape(model) or ()
     axes.imshow(values.reshape(*shape[:2], -1).mean(axis=2), **style)
     axes.set_axis_off()
 
 
-def _pictures(figure: Any, model: Model) -> None:
+def _pictures(figure: SubFigure, model: Model) -> None:
     weights = model.scaled_coef
     reach = float(np.quantile(np.abs(weights), 0.995)) or 1.0
     for k, axes in _grid(figure, model, _MOST_PICTURES, 10, "Weights: red speaks for the class, blue against it"):
         _picture(axes, weights[k], model, cmap="RdBu_r", vmin=-reach, vmax=reach)
 
 
-def _bars(figure: Any, model: Model) -> None:
+def _bars(figure: SubFigure, model: Model) -> None:
     strongest = model.strongest(10)
     for k, axes in _grid(
         figure, model, _MOST_BAR_CHARTS, 3, "Strongest weights: red speaks for the class, blue against it"
@@ -157,9 +161,10 @@ def _bars(figure: Any, model: Model) -> None:
         axes.axvline(0, color="black", linewidth=0.6)
 
 
-def _support(figure: Any, model: Model) -> None:
+def _support(figure: SubFigure, model: Model) -> None:
     """A kernel model has no weights to draw, so show the rows that it leans on."""
-    state: Any = model.state
+    state = model.state
+    assert isinstance(state, KernelState)
     if _picture_shape(model):
         figure.suptitle("The support rows with the most weight")
         weight = np.bincount(state.merged.rows, state.merged.steps, len(state.origins))
@@ -171,7 +176,7 @@ def _support(figure: Any, model: Model) -> None:
             _picture(axes, values, model, cmap="gray_r")
             axes.set_title(_short(model.schema.labels.names[state.support_classes[row]], 12))
         return
-    counts, names = state.support_counts[:_MOST_IN_MATRIX], model.schema.labels.names[:_MOST_IN_MATRIX]
+    counts, names = state.summary()["support_rows"][:_MOST_IN_MATRIX], model.schema.labels.names[:_MOST_IN_MATRIX]
     axes = figure.subplots()
     axes.bar(range(len(counts)), counts, color=_BLUE, tick_label=[_short(name, 110 // len(names)) for name in names])
     axes.set(title="Support rows by class")

@@ -5,13 +5,29 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastperc.errors import SettingsError
 
+
+class RuleInfo(NamedTuple):
+    """What the rest of the program needs to know of a rule. Its step is in `kernels/rules.py`."""
+
+    title: str
+    lr_is_step: bool  # if not, it bounds the step
+    margin: float | None  # its default; `None` if that follows from the scaling
+
+
+RULES = {
+    "perceptron": RuleInfo("perceptron", True, None),
+    "pa1": RuleInfo("passive-aggressive (PA-I)", False, 1.0),
+    "pa2": RuleInfo("passive-aggressive (PA-II)", False, 1.0),
+    "logistic": RuleInfo("logistic perceptron", True, math.log(99)),  # beyond it, a step would be under 0.01
+}
 CHOICES: dict[str, tuple[str, ...]] = {
+    "features": ("auto", "plain", "crosses", "image"),
     "scale": ("auto", "standard", "common", "none"),
-    "rule": ("perceptron", "pa1", "pa2"),
+    "rule": tuple(RULES),
     "multiclass": ("joint", "ovr"),
     "penalty": ("l1", "l2", "elasticnet"),
     "kernel": ("rbf", "poly", "linear"),
@@ -21,6 +37,7 @@ CLASSIC = {"shuffle": False, "average": False, "scale": "common", "lr": 0.0001}
 PER_RUN = ("epochs", "class_weight", "patience", "tol", "budget", "threads", "memory")
 
 _TINY = 1e-30
+_MOST_DECAY = 1 - 1e-9  # as good as erasing the weights, which a factor on them cannot do
 _RANGES: dict[str, tuple[Any, float, float, str]] = {
     "epochs": (Integral, 1, 1e9, "a whole number from 1 to 1,000,000,000"),
     "seed": (Integral, 0, 2**63 - 1, "a whole number from 0 to 2^63 - 1"),
@@ -35,7 +52,7 @@ _RANGES: dict[str, tuple[Any, float, float, str]] = {
     "alpha": (Real, 0, 1e30, "a number, 0 or more"),
     "tol": (Real, 0, 1e30, "a number, 0 or more"),
     "l1_ratio": (Real, 0, 1, "a number from 0 to 1"),
-    "holdout": (Real, _TINY, 0.9, "a fraction over 0, up to 0.9"),
+    "holdout": (Real, _TINY, 1 - 1e-9, "a fraction between 0 and 1"),
     "threshold": (Real, -1e300, 1e300, "a finite number"),
 }
 _LINEAR_ONLY = ("classic", "rule", "multiclass", "penalty", "intercept", "lr")
@@ -49,6 +66,8 @@ def flag(name: str) -> str:
 class Settings:
     """Build it with `Settings.of`. Each field is the CLI option of the same name; see docs/cli.md."""
 
+    features: str = "auto"
+    shape: str | None = None  # of an image, as 28x28 or 32x32x3
     epochs: int = 30
     lr: float = 1.0
     seed: int = 0
@@ -99,21 +118,28 @@ class Settings:
         """Unless it is given: what did best on held-out rows, for features scaled in this way."""
         if self.margin is not None:
             return self.margin
-        if self.rule != "perceptron" or self.kernel in ("rbf", "poly"):
+        if self.kernel in ("rbf", "poly"):
             return 1.0
+        if (own := RULES[self.rule].margin) is not None:
+            return own
         weights = self.class_weight.values() if isinstance(self.class_weight, Mapping) else ()
         return 10 * self.lr * max([1.0, *weights]) if scaling == "standard" else 0.0  # ten of the largest steps
+
+    def counts_usual_steps(self, scaling: str) -> bool:
+        """Whether the default margin, or the rule, is tuned to steps of weight 1, so that weights are relative."""
+        return self.margin is None and RULES[self.rule].lr_is_step and self.margin_for(scaling) > 0
 
     @property
     def l1_l2(self) -> tuple[float, float]:
         """What each row takes from a weight: an amount (L1) and a share (L2)."""
         share = {"l1": 1.0, "l2": 0.0}.get(self.penalty or "", self.l1_ratio)
         strength = self.lr * self.alpha if self.penalty else 0.0
-        return strength * share, strength * (1 - share)
+        return strength * share, min(strength * (1 - share), _MOST_DECAY)
 
     def _check_together(self) -> None:
         changed = self.changed()
         needs = {
+            "shape": (self.features == "image", "--features image"),
             "gamma": (self.kernel in ("rbf", "poly"), "--kernel rbf or --kernel poly"),
             "degree": (self.kernel == "poly", "--kernel poly"),
             "budget": (self.kernel is not None, "--kernel"),
@@ -128,10 +154,8 @@ class Settings:
                 raise SettingsError(f"{flag(name)} does not apply with --kernel. Drop one of the two.")
         if self.threshold is not None and self.positive is not None:
             raise SettingsError("--threshold and --positive both make the task binary. Give one of them.")
-        if self.rule != "perceptron" and self.margin == 0:
+        if not RULES[self.rule].lr_is_step and self.margin == 0:
             raise SettingsError(f"--rule {self.rule} needs a --margin over 0, or it never takes a step.")
-        if self.l1_l2[1] >= 1:
-            raise SettingsError("--lr times --alpha must be under 1, or each row would erase the weights.")
 
 
 _DEFAULTS = {field.name: field.default for field in fields(Settings)}
@@ -139,23 +163,25 @@ _DEFAULTS = {field.name: field.default for field in fields(Settings)}
 
 def checked(given: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that were given, each checked on its own."""
-    for name in given.keys() - _DEFAULTS.keys():
-        raise SettingsError(f"There is no setting {name!r}. The settings are: {', '.join(_DEFAULTS)}.")
+    if unknown := given.keys() - _DEFAULTS.keys():
+        raise SettingsError(f"There is no setting {min(unknown)!r}. The settings are: {', '.join(_DEFAULTS)}.")
     return {name: _checked(name, value) for name, value in given.items() if value is not None}
 
 
 def conflicts(earlier: Settings, given: Mapping[str, Any]) -> list[str]:
     """Which of the given settings would make a resumed model another one."""
-    return [name for name, value in given.items() if name not in PER_RUN and value != getattr(earlier, name)]
+    differing = [name for name, value in given.items() if name not in PER_RUN and value != getattr(earlier, name)]
+    return [name for name in differing if (name, given[name]) != ("features", "auto")]
 
 
 def resumed(earlier: Settings, given: Mapping[str, Any]) -> Settings:
-    for name in conflicts(earlier, given):
+    if names := conflicts(earlier, given):
+        name = names[0]
         raise SettingsError(
             f"{flag(name)} is {getattr(earlier, name)} in the model, and cannot become {given[name]} when it is "
             "resumed. Drop the option, or train anew."
         )
-    return Settings.of(**vars(earlier) | {"epochs": None, **given})
+    return Settings.of(**vars(earlier) | {"epochs": None, **given, "features": earlier.features})
 
 
 def _checked(name: str, value: Any) -> Any:
@@ -169,6 +195,11 @@ def _checked(name: str, value: Any) -> Any:
         wanted = "one of " + ", ".join(CHOICES[name])
         if isinstance(value, str) and value in CHOICES[name]:
             return value
+    elif name == "shape":
+        wanted = "a height and a width, and perhaps channels, such as 28x28 or 32x32x3"
+        text = "x".join(map(str, value)) if isinstance(value, tuple | list) else str(value).lower()
+        if re.fullmatch(r"[1-9]\d{0,5}(?:x[1-9]\d{0,5}){1,2}", text):
+            return text
     elif name == "positive":
         labels = value.split(",") if isinstance(value, str) else value
         return [str(label).strip() for label in (labels if hasattr(labels, "__iter__") else [labels])]

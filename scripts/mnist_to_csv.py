@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from fastperc.arrays import Array
-from fastperc.files import replacing
+from fastperc.base.arrays import Array
+from fastperc.base.files import replacing
 
 DATA = Path(__file__).resolve().parent.parent / "data"
 

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastperc import DataError, Source, Trainer
-from fastperc.arrays import Csr, check_csr, to_dense
+from fastperc.base.arrays import Csr, check_csr, to_dense
 from fastperc.data import streams
 
 X, Y = blobs(60, 6)

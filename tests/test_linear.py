@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn import linear_model
 
 from fastperc import Trainer, workspace
-from fastperc.arrays import Csr, as_rows, frozen
+from fastperc.base.arrays import Csr, as_rows, frozen
 from fastperc.linear import Plane
 
 EXACT = [

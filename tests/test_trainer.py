@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fastperc import DataError, Model, ModelError, SettingsError, Source, Trainer, cross_validate, splits, workspace
-from fastperc.arrays import narrowed
+from fastperc.base.arrays import narrowed
 
 VARIANTS = [
     {},

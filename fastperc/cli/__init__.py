@@ -18,6 +18,8 @@ from fastperc.cli.predict import predict
 from fastperc.cli.train import train
 from fastperc.errors import FastpercError
 
+_CLOSED_PIPE = 141  # as shells report SIGPIPE
+
 
 @click.group(
     commands=[train, predict, evaluate, inspect, cv, cache],
@@ -50,7 +52,7 @@ def status_of(args: list[str]) -> int:
         terminal.note("Interrupted.")
         return 128 + signal.SIGINT
     except (BrokenPipeError, SystemExit):  # click exits when the reader of a pipe has gone
-        return 128 + signal.SIGPIPE
+        return _CLOSED_PIPE
     except FastpercError as error:
         terminal.note(f"Error: {error}")
     except MemoryError:

@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from fastperc.cli.terminal import counted, say, say_table, size
+from fastperc.cli.terminal import say, say_table, size
+from fastperc.errors import counted
 
 
 @click.group(short_help="List or clear the .npy cache.")
@@ -28,7 +29,7 @@ def _with_places(command: Any) -> Any:
 @_with_places
 def list_entries(paths: Sequence[Path], cache_dir: str | None) -> None:
     """List the cached files."""
-    from fastperc.data.cache import search
+    from fastperc.tables.cache import search
 
     found = search(paths or [Path()], cache_dir)
     if found:
@@ -42,7 +43,7 @@ def list_entries(paths: Sequence[Path], cache_dir: str | None) -> None:
 @_with_places
 def clear(paths: Sequence[Path], cache_dir: str | None) -> None:
     """Delete the cached files."""
-    from fastperc.data.cache import remove, search
+    from fastperc.tables.cache import remove, search
 
     found = search(paths or [Path()], cache_dir)
     for entry in found:

@@ -30,16 +30,20 @@ def cv(files: Sequence[str], **given: Any) -> None:
     """
     options.check_outputs(given["output"], None, [*files, given["labels"]])
     grid, folds = dict(map(_axis, given["grid"])), given["folds"] or 5
-    from fastperc.crossval import Search, grid_points, trials
-    from fastperc.data.loading import Given, load_training, tell
+    from fastperc.tables.inputs import Input
+    from fastperc.tables.loading import load_training
+    from fastperc.training.crossval import Search, candidates, grid_points, local_examples
 
     points = grid_points(options.settings_from(given), grid)
-    data = tell(load_training(Given(options.source_from(files, given)), points[0][1]))
-    note(f"Data      {describe.rows(data)}")
+    loaded = load_training(Input(options.source_from(files, given)), points[0].settings)
+    data = local_examples(loaded)
+    note(f"Data      {describe.sources(loaded.summaries)}")
     note(f"Label     {describe.task(data.schema)}")
-    note(f"Folds     {folds}, stratified (seed {points[0][1].seed}), each with its own scaling")
+    if kinds := describe.columns(data.schema):
+        note(f"Columns   {kinds}")
+    note(f"Folds     {folds}, stratified (seed {points[0].settings.seed}), each with its own features and scaling")
     search = Search(data, [])
-    for trial in trials(data, points, folds):
+    for trial in candidates(data, points, folds):
         if given["as_json"]:
             say_json(event="trial", setting=trial.choice, mean=trial.mean, std=trial.spread, scores=trial.scores)
         else:

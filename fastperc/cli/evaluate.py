@@ -7,10 +7,11 @@ import click
 
 from fastperc.cli import options
 from fastperc.cli.predict import model_and_rows
-from fastperc.cli.terminal import counted, note, say, say_json, say_table
+from fastperc.cli.terminal import note, say, say_json_rows, say_table
+from fastperc.errors import counted
 
 if TYPE_CHECKING:
-    from fastperc.metrics import Report
+    from fastperc.model.metrics import Report
 
 _MOST_IN_MATRIX = 30
 
@@ -30,15 +31,22 @@ def evaluate(model_path: str, files: Sequence[str], **given: Any) -> None:
     """
     options.check_outputs(None, given["plot"], [model_path, *files, given["labels"]])
     model, data = model_and_rows(model_path, files, True, given)
-    from fastperc import metrics
+    from fastperc.base.parts import Local
+    from fastperc.model import metrics
 
-    report = metrics.report(model.state, data, given["threads"])
+    report = metrics.report(model.scorer, Local([data]), model.schema.labels.names)
     if given["as_json"]:
-        per_class = {
-            name: getattr(report, name).tolist() for name in ("precision", "recall", "f1", "support", "confusion")
-        }
+        per_class = {name: getattr(report, name).tolist() for name in ("precision", "recall", "f1", "support")}
         totals = {"rows": report.rows, "accuracy": report.accuracy, "baseline": report.baseline}
-        say_json(event="eval", **totals, unseen=int(report.unseen.sum()), classes=model.classes.tolist(), **per_class)
+        say_json_rows(
+            "confusion",
+            (report.confusion_row(k).tolist() for k in range(len(report.classes))),
+            event="eval",
+            **totals,
+            unseen=int(report.unseen.sum()),
+            classes=model.classes.tolist(),
+            **per_class,
+        )
     else:
         _print(report)
     if given["plot"]:
@@ -49,7 +57,7 @@ def evaluate(model_path: str, files: Sequence[str], **given: Any) -> None:
 
 
 def _print(report: "Report") -> None:
-    names, errors = report.classes, report.rows - int(report.confusion.trace())
+    names, errors = report.classes, report.errors
     say(f"Accuracy  {report.accuracy:.2%} ({counted(errors, 'error')} in {counted(report.rows, 'row')})")
     say(f"Baseline  {report.baseline:.2%} (always answering {names[report.support.argmax()]})")
     say()
@@ -59,9 +67,11 @@ def _print(report: "Report") -> None:
     say()
     if len(names) <= _MOST_IN_MATRIX:
         matrix = [(name, *row) for name, row in zip(names, report.confusion.tolist(), strict=True)]
-        say_table(("true \\ predicted", *names), matrix + [("(unseen)", *report.unseen)] * bool(report.unseen.any()))
+        unseen = [("(unseen)", *report.unseen)] if report.unseen.any() else []
+        say_table(("true \\ predicted", *names), matrix + unseen)
         return
-    pairs = [(report.confusion[i, j], i, j) for i, j in zip(*report.confusion.nonzero(), strict=True) if i != j]
+    found = zip(report.counts, report.true, report.predicted, strict=True)
+    pairs = [(count, true, predicted) for count, true, predicted in found if true not in (predicted, -1)]
     say("The commonest confusions (--json has the whole matrix):")
     worst = sorted(pairs, key=lambda pair: -pair[0])[:20]
     say_table(("true", "predicted", "rows"), [(names[i], names[j], f"{count:,}") for count, i, j in worst], left=(0, 1))

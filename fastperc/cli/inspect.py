@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fastperc.cli import describe, options
-from fastperc.cli.terminal import counted, note, say, say_json, say_table, some
+from fastperc.cli.terminal import note, say, say_json, say_table
+from fastperc.errors import abridged, counted
 
 if TYPE_CHECKING:
-    from fastperc.model import Model
+    from fastperc.model.model import Model
 
 _MOST_COLUMNS = 40
 
@@ -30,21 +31,20 @@ def inspect(model_path: str, top: int | None, plot: str | None, as_json: bool) -
       fastperc inspect model.npz --top 10 --plot weights.png
     """
     options.check_outputs(None, plot, [model_path])
-    from fastperc.model import Model
+    from fastperc.model.model import Model
 
     model = Model.load(model_path)
-    state: Any = model.state
-    names = model.schema.labels.names
-    if model.settings.kernel:
-        learned: dict[str, Any] = {"support_rows": dict(zip(names, state.support_counts.tolist(), strict=True))}
-    else:
-        learned = {"strongest": dict(zip(names[-state.outputs :], model.strongest(top or 5), strict=True))}
+    state, names = model.state, model.schema.labels.names
+    learned: dict[str, Any] = {
+        key: dict(zip(names, found.tolist(), strict=True)) for key, found in state.summary().items()
+    }
+    learned = learned or {"strongest": dict(zip(names[-state.outputs :], model.strongest(top or 5), strict=True))}
     if as_json:
         say_json(
             event="model",
             settings=vars(model.settings),
             classes=model.classes.tolist(),
-            features=model.schema.width,
+            features=model.features.width,
             scale=state.scaling.kind,
             epoch=model.epoch,
             schema=asdict(model.schema),
@@ -65,10 +65,12 @@ def _print(model: "Model", learned: dict[str, Any]) -> None:
     say(f"Method    {describe.method(model.settings, model.state)}")
     changed = [f"{name.replace('_', '-')}={value}" for name, value in model.settings.changed().items()]
     say(f"Settings  {', '.join(changed) or 'the defaults'}")
-    kept = f"; epoch {model.epoch} is kept" * (model.epoch != last.epoch)
+    kept = f"; epoch {model.epoch} is kept" if model.epoch != last.epoch else ""
     say(f"Trained   {counted(last.epoch, 'epoch')} on {counted(last.rows, 'row')}{kept}")
     say(f"Label     {describe.task(schema)}")
-    say(f"Features  {schema.width:,}; scaling: {model.state.scaling.describe()}")
+    say(f"Features  {model.features.width:,}; scaling: {model.state.scaling.describe()}")
+    if model.calibration is not None:
+        say(f"Predicts  {model.calibration.describe(schema.labels.names)}")
     if schema.columns is not None:
         say()
         _print_columns(model)
@@ -86,17 +88,11 @@ def _print(model: "Model", learned: dict[str, Any]) -> None:
 
 
 def _print_columns(model: "Model") -> None:
-    schema, rows = model.schema, []
+    schema = model.schema
     assert schema.columns is not None
-    means, categories = iter(schema.means), iter(schema.categories)
-    for name, role in zip(schema.columns.names, schema.columns.roles, strict=True):
-        detail = f"mean {next(means, float('nan')):.6g}" if role == "number" else ""
-        rows.append(
-            (name, role, some([c or "(missing)" for c in next(categories)], 6) if role == "category" else detail)
-        )
-    if len(rows) > _MOST_COLUMNS:
-        numeric = schema.names("number")
-        rows = [row for row in rows if row[1] != "number"] + [
-            (some(numeric, 3), "number", counted(len(numeric), "column"))
-        ]
+    details = model.features.describe(schema)
+    rows = [(name, schema.columns.roles[j], details.get(j, "")) for j, name in enumerate(schema.columns.names)]
+    if len(rows) > _MOST_COLUMNS and (numeric := schema.names("number")):
+        rows = [row for row in rows if row[1] != "number"]
+        rows.append((abridged(numeric, 3), "number", counted(len(numeric), "column")))
     say_table(("column", "role", ""), rows, left=(0, 1, 2))

@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from fastperc.data.source import Source
-from fastperc.files import check_output
+from fastperc.base.files import check_output
 from fastperc.settings import CHOICES, Settings
+from fastperc.tables.source import Source
 
 Decorator = Callable[[Any], Any]
 
@@ -70,6 +70,8 @@ columns = section(
     ("--ignore", ["COLUMNS"], "Leave these out."),
     ("--categorical", ["COLUMNS"], "One-hot encode these, even if they hold numbers."),
     ("--numeric", ["COLUMNS"], "Use these as numbers, even if they look like an ID."),
+    ("--time", ["COLUMNS"], "Use these as dates or times."),
+    ("--text", ["COLUMNS"], "Use the words of these."),
     ("--weight", "COLUMN", "Weigh each row by this."),
     ("--threshold", float, "Two classes: labels over X against the rest."),
     ("--positive", "A,B", "Two classes: these labels against the rest."),
@@ -80,6 +82,11 @@ reading = section(
     ("--separator", "CHAR", "One character, 'tab', or 'space' for any run of white space."),
     ("--decimal", "CHAR", "The decimal mark: . or ,"),
     ("--skip-rows", int, "Lines to skip at the top of each file."),
+    ("--time-format", "PATTERN", "How dates are written, such as %d/%m/%Y."),
+    ("--missing", "A,B", "The cells that stand for a gap, in place of NA, ? and the like."),
+    ("--skip-unlabelled", bool, "Leave out rows that have no label."),
+    ("--sheet", "NAME", "The sheet of a workbook, or the file in a zip archive."),
+    ("--first-index", click.IntRange(0, 1), "What a LIBSVM file counts from, for a model of a matrix."),
     ("--encoding", "NAME", "Such as cp1252 or utf-16.  [default: UTF-8]"),
 )
 resources = section(
@@ -92,6 +99,8 @@ resources = section(
 learning = section(
     "Learning",
     ("--classic", bool, "The textbook algorithm: file order, last weights, one common scale."),
+    ("--features", _choice("features"), "What to make of the columns.  [default: auto]"),
+    ("--shape", "HxW", "Of each image, such as 28x28 or 32x32x3, where the file does not tell."),
     ("--epochs", int, "[default: 30; 10 with an rbf or poly kernel]"),
     ("--lr", float, "The step size; for pa1 and pa2, the aggressiveness C.  [default: 1]"),
     ("--seed", int, "For shuffling and splitting.  [default: 0]"),
@@ -105,7 +114,7 @@ learning = section(
         "Also learn from right answers that lead by at most this.  "
         "[default: 1 for pa1, pa2, rbf and poly; else 10 with standard scaling; else 0]",
     ),
-    ("--multiclass", _choice("multiclass"), "One contest, or each class against the rest.  [default: joint]"),
+    ("--multiclass", _choice("multiclass"), "One joint model, or each class against the rest.  [default: joint]"),
     ("--penalty", _choice("penalty"), "[default: none]"),
     ("--alpha", float, "The penalty's strength.  [default: 0.0001]"),
     ("--l1-ratio", float, "The share of L1 in elasticnet.  [default: 0.15]"),

@@ -7,28 +7,29 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from fastperc.base.files import replacing
 from fastperc.cli import describe, options
-from fastperc.cli.terminal import aside, counted, note
-from fastperc.errors import plain
-from fastperc.files import replacing
+from fastperc.cli.terminal import aside, note
+from fastperc.errors import counted, plain
 from fastperc.settings import Settings
 
 if TYPE_CHECKING:
-    from fastperc.data.dataset import Dataset
-    from fastperc.model import Model
+    from fastperc.base.arrays import Array
+    from fastperc.features.dataset import Dataset
+    from fastperc.model.model import Model
 
 
 def model_and_rows(path: str, files: Sequence[str], labelled: bool, given: dict[str, Any]) -> tuple["Model", "Dataset"]:
-    limits, source = Settings.of(**options.settings_from(given)), options.source_from(files, given)
-    from fastperc.data.loading import Given, load_like, tell
-    from fastperc.model import Model
+    resources, source = Settings.of(**options.settings_from(given)), options.source_from(files, given)
+    from fastperc.model.model import Model, later_rows
+    from fastperc.tables.inputs import Input
 
     model = Model.load(path)
     if given.get("proba"):
-        model.probabilities()  # refuses now, if it has none
-    data = load_like(model.schema, Given(source), labelled, limits.memory, given.get("keep", ()), limits.threads)
+        note(f"The label is {model.require_calibration().describe(model.schema.labels.names)}.")
+    data = later_rows(model.schema, model.features, Input(source), labelled, resources, given.get("keep", ()))
     note(f"Read {describe.rows(data)}")
-    return model, tell(data)
+    return model, data
 
 
 @click.command(cls=options.Command, short_help="Label new rows with a model.")
@@ -36,8 +37,8 @@ def model_and_rows(path: str, files: Sequence[str], labelled: bool, given: dict[
 @click.argument("files", nargs=-1, required=True, metavar="DATA...")
 @options.section(
     "Options",
-    ("-o --output", "FILE", "Write a CSV with a header; - for stdout."),
-    ("--keep", ["COLUMNS"], "Carry these columns, such as an ID, through to the output."),
+    ("-o --output", "FILE", "Write a CSV, or .parquet, .xlsx, .tsv or .jsonl by the name; - for stdout."),
+    ("--keep", ["COLUMNS"], "Carry these columns, such as an ID, through to the output; '*' for all."),
     ("--scores", bool, "Add each class's score."),
     ("--proba", bool, "Add each class's probability (train with --calibrate)."),
     options.LABEL,
@@ -54,39 +55,58 @@ def predict(model_path: str, files: Sequence[str], **given: Any) -> None:
     """
     output = given["output"]
     options.check_outputs(output, None, [model_path, *files])
+    from fastperc.tables.writing import check_format, write_predictions
+
+    path = None if output == "-" else output
+    if path:
+        check_format(path)
     model, data = model_and_rows(model_path, files, False, given)
-    to_file = output not in (None, "-")
-    with replacing(output) if to_file else nullcontext(sys.stdout.buffer) as file:
-        for text in _lines(model, data, given):
-            with nullcontext() if to_file else aside():
-                file.write(text)
-    if to_file:
-        note(f"Wrote {counted(data.count, 'prediction')} to {output}")
+    if not any(given[option] for option in ("output", "keep", "scores", "proba")):
+        _print_labels(model, data)
+        return
+    with replacing(path) if path else nullcontext(sys.stdout.buffer) as file:
+        write_predictions(path, file, _header(model, data, given), _batches(model, data, given), header=bool(output))
+    if path:
+        note(f"Wrote {counted(data.count, 'prediction')} to {path}")
 
 
-def _lines(model: "Model", data: "Dataset", given: dict[str, Any]) -> Iterator[bytes]:
+def _print_labels(model: "Model", data: "Dataset") -> None:
     import numpy as np
 
-    from fastperc.scoring import scored_data, winners
+    from fastperc.model.scoring import scored_data, winners
 
-    names, start = model.schema.labels.names, 0
-    results = scored_data(model.state, data, lambda scores, _: (winners(scores), scores), given["threads"])
-    if not any(given[option] for option in ("output", "keep", "scores", "proba")):
-        lines = np.array([plain(name).encode() + b"\n" for name in names], object)
-        yield from (b"".join(lines[classes].tolist()) for classes, _ in results)
-        return
-    from fastperc.data.writing import csv_rows
+    lines = np.array([plain(name).encode() + b"\n" for name in model.schema.labels.names], object)
+    for classes in scored_data(model.scorer, data, lambda scores, _: winners(scores)):
+        with aside():
+            sys.stdout.buffer.write(b"".join(lines[classes].tolist()))
 
-    if given["output"]:
-        columns = model.schema.columns
-        label = model.schema.label_name if columns and columns.named and not model.schema.labels.is_binarised else None
-        kept = data.tables[0].facts.kept_names
-        header = [*kept, label if label and label not in kept else "prediction"]
-        header += [f"score_{name}" for name in names[-model.state.outputs :]] * bool(given["scores"])
-        header += [f"p_{name}" for name in names] * bool(given["proba"])
-        yield csv_rows([[name] for name in header])
-    for classes, scores in results:
-        numbers = [scores] * bool(given["scores"]) + ([model.probabilities()(scores)] if given["proba"] else [])
-        texts = [*data.kept(start, start + len(classes)), np.array(names, object)[classes].tolist()]
-        yield csv_rows(texts, np.hstack(numbers) if numbers else None)
-        start += len(classes)
+
+def _header(model: "Model", data: "Dataset", given: dict[str, Any]) -> list[str]:
+    schema, names = model.schema, model.schema.labels.names
+    kept = list(data.examples.tables[0].kept)
+    label = schema.label_name if schema.columns and schema.columns.named and not schema.labels.is_binarised else None
+    header = [*kept, label if label and label not in kept else "prediction"]
+    if given["scores"]:
+        header += [f"score_{name}" for name in names[-model.state.outputs :]]
+    if given["proba"]:
+        header += [f"p_{name}" for name in names]
+    return header
+
+
+def _batches(
+    model: "Model", data: "Dataset", given: dict[str, Any]
+) -> Iterator[tuple[list[list[str]], "Array | None"]]:
+    import numpy as np
+
+    from fastperc.model.scoring import scored_data, winners
+
+    names = np.array(model.schema.labels.names, object)
+    start = 0
+    for scores in scored_data(model.scorer, data, lambda scores, _: scores):
+        numbers = [scores] if given["scores"] else []
+        if given["proba"]:
+            numbers.append(model.require_calibration().probabilities(scores))
+        texts = [*data.examples.kept(start, start + len(scores)), names[winners(scores)].tolist()]
+        with aside():
+            yield texts, np.hstack(numbers) if numbers else None
+        start += len(scores)

@@ -4,13 +4,17 @@ import json
 import logging
 import sys
 import time
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from threading import RLock
-from typing import Any
+from typing import TYPE_CHECKING, TextIO
 
-from fastperc import notices
-from fastperc.errors import plain
+from fastperc.base import notes
+from fastperc.errors import FastpercWarning, plain
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _QUIET_SECONDS = 0.4  # without output, before a progress bar appears
 
@@ -18,12 +22,12 @@ _QUIET_SECONDS = 0.4  # without output, before a progress bar appears
 class _Bar:
     def __init__(self) -> None:
         self.lock, self.since = RLock(), time.monotonic()
-        self.shown: Any = None
+        self.shown: Progress | None = None
 
     def update(self, task: str, done: int, total: int) -> None:
         with self.lock:
             if self.shown is None:
-                if time.monotonic() - self.since < _QUIET_SECONDS or self.update not in notices.watchers:
+                if time.monotonic() - self.since < _QUIET_SECONDS or self.update not in notes.watchers:
                     return
                 from rich.console import Console
                 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -34,7 +38,7 @@ class _Bar:
                 )
                 self.shown.add_task("", total=total or None)
                 self.shown.start()
-            self.shown.update(0, description=plain(task), completed=done, total=total or None)
+            self.shown.update(self.shown.task_ids[0], description=plain(task), completed=done, total=total or None)
 
     @contextmanager
     def aside(self) -> Iterator[None]:
@@ -58,20 +62,21 @@ class _Notes(logging.Handler):
 @contextmanager
 def attached() -> Iterator[None]:
     """Show the library's notes and, on a terminal, its progress."""
-    handler, level = _Notes(), notices.log.level
-    notices.log.addHandler(handler)
-    notices.log.setLevel(logging.INFO)
-    notices.watchers[:] = [_bar.update] if sys.stderr.isatty() else []
+    handler, level = _Notes(), notes.log.level
+    notes.log.addHandler(handler)
+    notes.log.setLevel(logging.INFO)
+    notes.watchers[:] = [_bar.update] if sys.stderr.isatty() else []
     try:
-        yield
+        with warnings.catch_warnings(action="ignore", category=FastpercWarning):  # each is a note too
+            yield
     finally:
         with aside():
-            notices.watchers.clear()
-        notices.log.removeHandler(handler)
-        notices.log.setLevel(level)
+            notes.watchers.clear()
+        notes.log.removeHandler(handler)
+        notes.log.setLevel(level)
 
 
-def _write(stream: Any, text: str) -> None:
+def _write(stream: TextIO, text: str) -> None:
     with aside():
         encoding = stream.encoding or "utf-8"
         print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
@@ -85,8 +90,16 @@ def note(text: str) -> None:
     _write(sys.stderr, plain(text))
 
 
-def say_json(**fields: Any) -> None:
+def say_json(**fields: object) -> None:
     _write(sys.stdout, json.dumps(fields))
+
+
+def say_json_rows(name: str, rows: Iterable[list[int]], **fields: object) -> None:
+    """The same, with a last field that may be too large to hold."""
+    sys.stdout.write(f'{json.dumps(fields)[:-1]}, "{name}": [')
+    for n, row in enumerate(rows):
+        sys.stdout.write(f"{', ' if n else ''}{row}")
+    _write(sys.stdout, "]}")
 
 
 def say_table(header: Sequence[str], rows: Sequence[Sequence[object]], left: Sequence[int] = (0,)) -> None:
@@ -105,24 +118,12 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[object]], left: Seq
     _write(sys.stdout, "\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
-
-
-def some(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join([*names[:most], *(["..."] if len(names) > most else [])])
-
-
 def duration(seconds: float) -> str:
-    return (
-        f"{seconds * 1000:.1f} ms"
-        if seconds < 0.1
-        else f"{seconds * 1000:.0f} ms"
-        if seconds < 1
-        else f"{seconds:.2f} s"
-    )
+    if seconds >= 1:
+        return f"{seconds:.2f} s"
+    return f"{seconds * 1000:.{1 if seconds < 0.1 else 0}f} ms"
 
 
 def size(count: float, unit: str = "") -> str:
     prefix = next((n for n in (3, 2, 1) if count >= 1000**n), 0)
-    return f"{count / 1000**prefix:.{min(prefix, 1)}f}{' ' * bool(unit)}{['', 'k', 'M', 'G'][prefix]}{unit}"
+    return f"{count / 1000**prefix:.{min(prefix, 1)}f}{' ' if unit else ''}{['', 'k', 'M', 'G'][prefix]}{unit}"

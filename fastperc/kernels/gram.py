@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import intp, types
 
-from fastperc.arrays import Array, Csr
-from fastperc.kernels.jit import by_type, helper, kernel
-from fastperc.kernels.loops import Batch, row_weight
-from fastperc.kernels.rows import Gains, by_storage, entry, fetch, span, squared_norm, u64
-from fastperc.kernels.rules import best_rival
+from fastperc.base.arrays import Array, Csr, Rows
+from fastperc.kernels.jit import by_type, class_of, helper, kernel
+from fastperc.kernels.rivals import best_rival
+from fastperc.kernels.rows import by_layout, entry, fetch, span, squared_norm
 from fastperc.kernels.simd import byte_products, row_mixer, widest_vectors
+from fastperc.kernels.state import Gains, Targets, row_weight, u64
 
 PANEL = 64
 _mix = row_mixer(PANEL)
@@ -35,7 +35,7 @@ class Poly(NamedTuple):
 
 
 class Measured(NamedTuple):
-    rows: Any
+    rows: Rows
     norms: Array  # squared, after scaling
     totals: Array  # of each row's raw values
 
@@ -44,6 +44,21 @@ class Corrections(NamedTuple):
     rows: Array
     classes: Array  # the one that gains, and the one that loses
     steps: Array
+
+
+class Ledger(NamedTuple):
+    """What `correct` writes to."""
+
+    made: Corrections
+    visits: Array  # per correction: the position of its row among those of its call
+    scores: Array  # `[row, class]`
+    stand_ins: Array  # per row: the support row that takes its corrections, usually itself; -1 if it has none yet
+    shares: Array  # per row: how much of a step goes to its stand-in
+
+
+class Neighbours(NamedTuple):
+    rows: Array
+    gaps: Array  # the squared distance, less the picked row's own squared norm
 
 
 class Panel(NamedTuple):
@@ -66,7 +81,7 @@ def measure(measured: Measured, gains: Gains | None) -> None:
         measured.totals[i] = total
 
 
-def _place_floats(panel: Panel, r: int, rows: Any, i: int, gains: Gains | None, keep: float) -> None:
+def _place_floats(panel: Panel, r: int, rows: Rows, i: int, gains: Gains | None, keep: float) -> None:
     start, stop = span(rows, i)
     if gains is not None:
         for j in gains.centred:
@@ -98,10 +113,10 @@ def _sparse_mix(rows: Csr, i: int, matrix: Array, out: Array) -> None:
     _mix(rows.values, rows.indices, rows.starts[i], rows.starts[i + 1], matrix, out)
 
 
-_mix_row = by_storage(_dense_mix, _sparse_mix)
+_mix_row = by_layout(_dense_mix, _sparse_mix)
 
 
-def _multiply_floats(panel: Panel, support: Measured, four: Any, count: int) -> None:
+def _multiply_floats(panel: Panel, support: Measured, four: tuple[int, ...], count: int) -> None:
     widest_vectors()
     for n in range(count):
         _mix_row(support.rows, four[n], panel.values, panel.products[n])
@@ -109,7 +124,7 @@ def _multiply_floats(panel: Panel, support: Measured, four: Any, count: int) -> 
             panel.products[n, r] -= panel.offsets[r]
 
 
-def _multiply_bytes(panel: Panel, support: Measured, four: Any, count: int) -> None:
+def _multiply_bytes(panel: Panel, support: Measured, four: tuple[int, ...], count: int) -> None:
     widest_vectors()
     byte_products(support.rows, four, panel.values, panel.products)
     for n in range(count):
@@ -158,13 +173,14 @@ def _poly(shape: Poly, panel: Panel, n: int, norm: float) -> None:
 @by_type
 def _similarities(shape: Any, *args: Any) -> Any:
     """From line n of the products into their last line."""
-    return {Rbf: _rbf, Poly: _poly}[shape.instance_class]
+    return {Rbf: _rbf, Poly: _poly}[class_of(shape)]
 
 
 @helper
-def _apply(panel: Panel, shape: Any, support: Measured, made: Corrections, start: int, stop: int) -> None:
+def _apply(panel: Panel, shape: Rbf | Poly, support: Measured, made: Corrections, start: int, stop: int) -> None:
     widest_vectors()
-    rows, last = made.rows, stop - 1
+    rows = made.rows
+    last = stop - 1
     for e in range(start, stop, 4):
         for coming in range(e + 4, min(e + 8, stop)):
             fetch(support.rows, rows[coming])
@@ -173,13 +189,14 @@ def _apply(panel: Panel, shape: Any, support: Measured, made: Corrections, start
         for n in range(min(4, stop - e)):
             _similarities(shape, panel, n, support.norms[four[n]])
             for side in range(2):
-                k, step = u64(made.classes[e + n, side]), made.steps[e + n] * (1 - 2 * side)
+                k = u64(made.classes[e + n, side])
+                step = made.steps[e + n] * (1 - 2 * side)
                 for r in range(len(panel.norms)):
                     panel.scores[k, r] += step * panel.products[4, r]
 
 
 @helper
-def _pack(panel: Panel, rows: Any, picks: Array, gains: Gains | None, scores: Array, places: Array) -> None:
+def _pack(panel: Panel, rows: Rows, picks: Array, gains: Gains | None, scores: Array, places: Array) -> None:
     for r in range(len(picks)):
         _place(panel, r, rows, picks[r], gains, 1.0)
         panel.norms[r] = squared_norm(rows, picks[r], gains)
@@ -188,7 +205,7 @@ def _pack(panel: Panel, rows: Any, picks: Array, gains: Gains | None, scores: Ar
 
 
 @helper
-def _unpack(panel: Panel, rows: Any, picks: Array, gains: Gains | None, scores: Array, places: Array) -> None:
+def _unpack(panel: Panel, rows: Rows, picks: Array, gains: Gains | None, scores: Array, places: Array) -> None:
     for r in range(len(picks)):
         _place(panel, r, rows, picks[r], gains, 0.0)
         for k in range(scores.shape[1]):
@@ -197,11 +214,11 @@ def _unpack(panel: Panel, rows: Any, picks: Array, gains: Gains | None, scores: 
 
 @kernel
 def catch_up(
-    rows: Any,
+    rows: Rows,
     picks: Array,
     gains: Gains | None,
     panel: Panel,
-    shape: Any,
+    shape: Rbf | Poly,
     support: Measured,
     made: Corrections,
     seen: Array,
@@ -220,49 +237,84 @@ def catch_up(
 
 
 @kernel
+def nearest(
+    rows: Rows, picks: Array, gains: Gains | None, panel: Panel, support: Measured, barred: Array, found: Neighbours
+) -> None:
+    """For each picked row, the nearest support row other than the one that is `barred` to it."""
+    widest_vectors()
+    size = len(panel.norms)
+    last = len(support.norms) - 1
+    for first in range(0, len(picks), size):
+        count = min(size, len(picks) - first)
+        for r in range(count):
+            _place(panel, r, rows, picks[first + r], gains, 1.0)
+        for s in range(0, last + 1, 4):
+            four = (s, min(s + 1, last), min(s + 2, last), min(s + 3, last))
+            _multiply(panel, support, four, 4)
+            for n in range(4):
+                other = four[n]
+                norm = support.norms[other]
+                for r in range(count):
+                    at = u64(first + r)
+                    gap = norm - 2 * panel.products[n, r]
+                    closer = (gap < found.gaps[at]) & (barred[at] != other)
+                    found.gaps[at] = gap if closer else found.gaps[at]
+                    found.rows[at] = other if closer else found.rows[at]
+        for r in range(count):
+            _place(panel, r, rows, picks[first + r], gains, 0.0)
+
+
+@kernel
 def correct(
     data: Measured,
     picks: Array,
     gains: Gains | None,
     panel: Panel,
-    shape: Any,
-    batch: Batch,
+    shape: Rbf | Poly,
+    targets: Targets,
     margin: float,
-    made: Corrections,
-    visits: Array,
+    ledger: Ledger,
     start: int,
-    scores: Array,
     seen: Array,
-    is_support: Array,
     room: int,
 ) -> tuple[int, int, int, int, float]:
-    """Learn from rows that have seen the corrections before `start`, adding at most `room` support rows.
+    """Learn from rows that have seen the corrections before `start`. It stops at a row that finds no `room`.
 
-    `visits` gets the position in `picks` of each new correction, and `seen` what each row has now seen.
-    Returns the rows done, the number of corrections in all, the room left, the mistakes and the loss.
+    `seen` gets the number of corrections that each row has now seen. Returns the rows done, the number of
+    corrections in all, the room left for support rows, the mistakes and the loss.
     """
-    size, count, mistakes, loss = len(panel.norms), start, 0, 0.0
-    for first in range(0, len(picks), size):
-        some = picks[first : first + size]
+    made, scores = ledger.made, ledger.scores
+    count = start
+    mistakes = 0
+    loss = 0.0
+    for first in range(0, len(picks), len(panel.norms)):
+        some = picks[first : first + len(panel.norms)]
         _pack(panel, data.rows, some, gains, scores, some)
         _apply(panel, shape, data, made, start, count)
         for r in range(len(some)):
-            i, label = some[r], intp(batch.labels[some[r]])
+            i = some[r]
+            label = intp(targets.labels[i])
             for k in range(scores.shape[1]):
                 scores[i, k] = panel.scores[k, r]
             rival = best_rival(scores[i], label)
-            lead, step = panel.scores[label, r] - panel.scores[rival, r], row_weight(batch, i, True)
+            lead = panel.scores[label, r] - panel.scores[rival, r]
+            step = row_weight(targets, i, True)
             if lead > margin or step == 0:
                 continue
-            if not is_support[i]:
+            if ledger.stand_ins[i] < 0:
                 if not room:
                     _unpack(panel, data.rows, some, gains, scores, some)
                     return first + r, count, room, mistakes, loss
-                is_support[i], room = True, room - 1
-            made.rows[count], made.steps[count], visits[count - start] = i, step, first + r
+                ledger.stand_ins[i] = i
+                room -= 1
+            made.rows[count] = ledger.stand_ins[i]
+            made.steps[count] = step * ledger.shares[i]
             made.classes[count, 0], made.classes[count, 1] = label, rival
+            ledger.visits[count] = first + r
             _apply(panel, shape, data, made, count, count + 1)
-            count, mistakes, loss = count + 1, mistakes + (lead <= 0), loss + margin - lead
+            count += 1
+            mistakes += lead <= 0
+            loss += margin - lead
         _unpack(panel, data.rows, some, gains, scores, some)
         for r in range(len(some)):
             seen[first + r] = count

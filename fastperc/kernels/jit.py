@@ -3,6 +3,9 @@
 Numba's own `cache=True` misses edits to callees, fails on a damaged file or an unwritable folder,
 and can mix up signatures when processes race on its index. So each compiled signature is one
 checksummed file here, named after everything that shaped its code.
+
+That takes a few of Numba's internals. Each use is guarded: if a release changes them, kernels are
+compiled in every run, or keep reference counts, and give the same results.
 """
 
 import functools
@@ -20,27 +23,38 @@ from typing import Any, TypeVar
 
 import numba
 import xxhash
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
 from numba.extending import overload, register_jitable
 
-from fastperc.files import replacing
-from fastperc.notices import log
+from fastperc.base import system
+from fastperc.base.digests import code_version
+from fastperc.base.files import replacing
+from fastperc.base.notes import note
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_UNUSED_SECONDS = 30 * 24 * 3600
+
+
+def _if_known(**options: bool) -> dict[str, bool]:
+    """Those of these undocumented options that this Numba has."""
+    with suppress(AttributeError):
+        return {name: value for name, value in options.items() if hasattr(numba.core.cpu.CPUTargetOptions, name)}
+    return {}
+
+
 # Kernels allocate nothing, so they need no reference counts (`_nrt`). There is no fastmath: every
 # sum has the order that its source gives it.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS = {"error_model": "numpy", **_if_known(_nrt=False)}
 _INLINED = _OPTIONS | {"forceinline": True}
-_UNUSED_SECONDS = 30 * 24 * 3600
 
 
 def kernel(function: F) -> F:
     """An entry point from Python. It runs without the GIL and is cached on disk."""
-    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-    if hasattr(dispatcher, "_cache"):  # it is the bare function under NUMBA_DISABLE_JIT
-        dispatcher._cache = _DiskCache(f"{function.__module__}.{function.__name__}")
+    dispatcher = numba.njit(nogil=True, **_OPTIONS, **_if_known(no_cfunc_wrapper=True))(function)
+    with suppress(AttributeError):  # as under NUMBA_DISABLE_JIT
+        cache = _DiskCache(f"{function.__module__}.{function.__name__}")
+        dispatcher._cache.load_overload = cache.load
+        dispatcher._cache.save_overload = cache.save
     return dispatcher
 
 
@@ -49,7 +63,7 @@ def helper(function: F) -> F:
     return register_jitable(**_INLINED)(function)
 
 
-def by_type(choose: Callable[..., Any]) -> Any:
+def by_type(choose: Callable[..., Any]) -> Callable[..., Any]:
     """A helper that depends on its arguments' types: `choose` takes those and returns the function."""
 
     def name(*args: Any) -> None:
@@ -57,6 +71,11 @@ def by_type(choose: Callable[..., Any]) -> Any:
 
     overload(name, jit_options=_INLINED, strict=False)(choose)
     return name
+
+
+def class_of(numba_type: Any) -> Any:
+    """The named tuple that a Numba type stands for, or `None`."""
+    return getattr(numba_type, "instance_class", None)
 
 
 class _Waited(threading.local):
@@ -67,31 +86,35 @@ class _Waited(threading.local):
 waited = _Waited()
 
 
-class _DiskCache(NullCache):
+class _DiskCache:
+    """Any failure here, be it the disk's or a change in Numba, only costs a compilation."""
+
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def _path(self, signature: Any, context: Any) -> Path:
+    def _path(self, signature: object, context: Any) -> Path:
         config = numba.config
         key = signature, context.codegen().magic_tuple(), config.BOUNDSCHECK, config.OPT
         return _folder() / f"{self.name}-{xxhash.xxh3_128_hexdigest(repr(key).encode())}"
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba's loader would first refresh `context`, which imports most of the compiler and
+    def load(self, *args: Any, **_: object) -> object:
+        # Numba's loader would first refresh the context, which imports most of the compiler and
         # SciPy. Code that is compiled already needs neither.
         waited.since = time.perf_counter()
-        with suppress(OSError):
+        with suppress(Exception):
+            signature, context = args
             stored = self._path(signature, context).read_bytes()
             if stored[:16] == xxhash.xxh3_128_digest(stored[16:]):
-                result = CompileResult._rebuild(context, *pickle.loads(stored[16:]))
+                result = numba.core.compiler.CompileResult._rebuild(context, *pickle.loads(stored[16:]))
                 waited.seconds += time.perf_counter() - waited.since
                 return result
         _announce()
         return None
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        code = pickle.dumps(result._reduce())
-        with suppress(OSError):
+    def save(self, *args: Any, **_: object) -> None:
+        with suppress(Exception):
+            signature, result = args
+            code = pickle.dumps(result._reduce())
             path = self._path(signature, result.target_context)
             with replacing(path) as file:
                 file.write(xxhash.xxh3_128_digest(code) + code)
@@ -103,26 +126,19 @@ class _DiskCache(NullCache):
 
 @functools.cache
 def _announce() -> None:
-    log.info("Compiling kernels for this kind of job. Later runs skip this.")
+    note("Compiling kernels for this kind of job. Later runs skip this.")
 
 
 @functools.cache
 def _folder() -> Path:
     """The folder for this version of the kernels. It holds code, so only its owner may write there."""
-    here = Path(__file__).parent
-    digest = xxhash.xxh3_64(f"{numba.__version__} {sys.version}".encode())
-    for source in [*sorted(here.glob("*.py")), here.parent / "arrays.py"]:
-        digest.update(source.read_bytes())
-    home = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    for place in (lambda: os.path.expanduser(home), tempfile.gettempdir):
-        with suppress(OSError):
-            root = Path(place(), f"fastperc-{os.getuid()}")
-            if root.parts[0] == "~":  # there is no home folder
-                continue
+    version = xxhash.xxh3_64_hexdigest(f"{numba.__version__} {sys.version} {code_version('kernels')}".encode())
+    for home in (lambda: os.environ.get("NUMBA_CACHE_DIR") or system.cache_home(), tempfile.gettempdir):
+        with suppress(OSError, RuntimeError):  # the latter if there is no home folder
+            root = Path(home(), f"fastperc-{system.user()}").expanduser()
             root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            status = root.lstat()
-            if status.st_uid == os.getuid() and not status.st_mode & 0o077 and os.access(root, os.W_OK):
-                folder = root / f"kernels-{digest.hexdigest()}"
+            if system.is_private(root):
+                folder = root / f"kernels-{version}"
                 folder.mkdir(exist_ok=True)
                 os.utime(folder)
                 return folder

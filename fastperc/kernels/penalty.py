@@ -3,18 +3,19 @@
 After each row, every weight is multiplied by `1 - l2` and then shrunk towards 0 by the cumulative
 penalty of Tsuruoka, Tsujii and Ananiadou (2009). A run of rows that leave a feature alone has a
 closed form, so sparse rows cost in proportion to their non-zeros and give the dense result.
-L2 on its own is simpler still: see `loops.State.decay`.
+L2 on its own is simpler still: see `Weights.decay`.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastperc.arrays import Array, Csr
+from fastperc.base.arrays import Array, Csr, Rows
 from fastperc.kernels.jit import helper, kernel
-from fastperc.kernels.rows import Gains, by_storage, u64
+from fastperc.kernels.rows import by_layout, entry, span
 from fastperc.kernels.simd import widest_vectors
+from fastperc.kernels.state import Gains, u64
 
 
 class Penalty(NamedTuple):
@@ -37,7 +38,9 @@ def _charge_one(weight: float, paid: float, l1: float, l2: float, clock: int) ->
 def _charge_idle(size: float, l1: float, l2: float, series: Array, count: int) -> tuple[float, float, float]:
     """The magnitude after `count` idle rows, what L1 took, and the sum of the magnitudes on the way."""
     if l2 == 0:
-        alive = float(count) if size > count * l1 else np.floor(size / l1) if size > 0 else 0.0
+        alive = float(count)  # the rows after which some of it is left
+        if size <= count * l1:
+            alive = np.floor(size / l1) if size > 0 else 0.0
         left = max(0.0, size - count * l1)
         return left, size - left, alive * (size - l1 * (alive + 1) / 2)
     taken = area = 0.0
@@ -53,14 +56,16 @@ def _charge_idle(size: float, l1: float, l2: float, series: Array, count: int) -
         size -= fall * series[lived, 0]
         taken += lived * l1
         if lived < hop:
-            taken, size = taken + (1.0 - l2) * size, 0.0
+            taken += (1.0 - l2) * size
+            size = 0.0
         count -= hop
     return size, taken, area
 
 
 @helper
-def _settle_feature(j: Any, penalty: Penalty, weights: Array, sums: Array, clock: int) -> None:
-    since, l1 = penalty.settled[j], penalty.l1[min(j, u64(len(penalty.l1) - 1))]
+def _settle_feature(j: np.uint64, penalty: Penalty, weights: Array, sums: Array, clock: int) -> None:
+    since = penalty.settled[j]
+    l1 = penalty.l1[min(j, u64(len(penalty.l1) - 1))]
     if since == clock:
         return
     penalty.settled[j] = clock
@@ -75,9 +80,13 @@ def _settle_feature(j: Any, penalty: Penalty, weights: Array, sums: Array, clock
             sums[j, k] += sign * (clock * size - first - area) - since * weight
 
 
-def _settle_dense(rows: Array, i: int, gains: Any, penalty: Penalty, weights: Array, sums: Array, clock: int) -> None:
+def _settle_dense(
+    rows: Array, i: int, gains: Gains | None, penalty: Penalty, weights: Array, sums: Array, clock: int
+) -> None:
     widest_vectors()
-    since, paid, averaged = penalty.settled[0], penalty.paid, sums.size > 0
+    since = penalty.settled[0]
+    paid = penalty.paid
+    averaged = sums.size > 0
     if since == clock:
         return
     penalty.settled[0] = clock
@@ -98,16 +107,17 @@ def _settle_sparse(
         for j in range(rows.shape[1]):
             _settle_feature(u64(j), penalty, weights, sums, clock)
         return
-    for p in range(rows.starts[i], rows.starts[i + 1]):
-        _settle_feature(u64(rows.indices[p]), penalty, weights, sums, clock)
+    start, stop = span(rows, i)
+    for p in range(start, stop):
+        _settle_feature(entry(rows, i, p)[0], penalty, weights, sums, clock)
     if gains is not None:
         for centred in gains.centred:
             _settle_feature(u64(centred), penalty, weights, sums, clock)
 
 
-settle = by_storage(_settle_dense, _settle_sparse)  # the weights that row i reads; all of them for -1
+settle = by_layout(_settle_dense, _settle_sparse)  # the weights that row i reads; all of them for -1
 
 
 @kernel
-def settle_all(rows: Any, penalty: Penalty, weights: Array, sums: Array, clock: int) -> None:
+def settle_all(rows: Rows, penalty: Penalty, weights: Array, sums: Array, clock: int) -> None:
     settle(rows, -1, None, penalty, weights, sums, clock)

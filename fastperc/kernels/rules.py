@@ -1,16 +1,23 @@
-"""A learning rule is a step size: how much of a row to add, given how far it fell short."""
+"""A learning rule is a step size: how much of a row to add, given how far it fell short of the margin.
+
+To add one, write its parameters as a named tuple with a `step`, and enter it in `RULES`.
+"""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from fastperc.arrays import Array
-from fastperc.kernels.jit import by_type, helper
-from fastperc.kernels.rows import Gains, squared_norm
-from fastperc.kernels.simd import highest, widest_vectors
+from fastperc.base.arrays import Rows
+from fastperc.kernels.jit import by_type, class_of
+from fastperc.kernels.rows import squared_norm
+from fastperc.kernels.state import Gains
 
 
 class Perceptron(NamedTuple):
     margin: float
+
+    def step(self, loss: float, moved: int, rows: Rows, i: int, gains: Gains | None) -> float:
+        return 1.0
 
 
 class PassiveAggressive(NamedTuple):
@@ -20,41 +27,33 @@ class PassiveAggressive(NamedTuple):
     cap: float
     softness: float
 
+    def step(self, loss: float, moved: int, rows: Rows, i: int, gains: Gains | None) -> float:
+        """The least step that reaches the margin, when it moves so many classes."""
+        norm = moved * squared_norm(rows, i, gains) + self.softness
+        return min(self.cap, loss / norm) if norm > 0 else 0.0
 
-def _perceptron_step(rule: Perceptron, loss: float, moved: int, rows: Any, i: int, gains: Any) -> float:
-    return 1.0
+
+class Logistic(NamedTuple):
+    """The step is the probability that the scores give to the wrong side."""
+
+    margin: float
+    unit: float  # the log odds that a lead of 1 stands for
+
+    def step(self, loss: float, moved: int, rows: Rows, i: int, gains: Gains | None) -> float:
+        return 1.0 / (1.0 + math.exp((self.margin - loss) * self.unit))
 
 
-def _passive_aggressive_step(
-    rule: PassiveAggressive, loss: float, moved: int, rows: Any, i: int, gains: Gains | None
-) -> float:
-    """The least step that reaches the margin, when it moves so many classes."""
-    norm = moved * squared_norm(rows, i, gains) + rule.softness
-    return min(rule.cap, loss / norm) if norm > 0 else 0.0
+Rule = Perceptron | PassiveAggressive | Logistic
+
+# Each takes the margin, counted in the weights' unit, the learning rate, and that unit.
+RULES: dict[str, Callable[[float, float, float], Rule]] = {
+    "perceptron": lambda margin, lr, unit: Perceptron(margin),
+    "pa1": lambda margin, lr, unit: PassiveAggressive(margin, lr, 0.0),
+    "pa2": lambda margin, lr, unit: PassiveAggressive(margin, math.inf, 0.5 / (lr * unit)),
+    "logistic": lambda margin, lr, unit: Logistic(margin, unit),
+}
 
 
 @by_type
 def step_size(rule: Any, *args: Any) -> Any:
-    return {Perceptron: _perceptron_step, PassiveAggressive: _passive_aggressive_step}[rule.instance_class]
-
-
-@helper
-def largest(values: Array) -> float:
-    if len(values) >= 16:
-        return highest(values)
-    best = values[0]
-    for k in range(1, len(values)):
-        best = values[k] if values[k] > best else best
-    return best
-
-
-@helper
-def best_rival(scores: Array, label: int) -> int:
-    """The first of the highest-scoring classes other than `label`."""
-    widest_vectors()
-    own, scores[label] = scores[label], -math.inf
-    best, rival = largest(scores), len(scores) - 1
-    for k in range(len(scores)):
-        rival = min(rival, k if scores[k] == best else len(scores))
-    scores[label] = own
-    return rival if rival != label else int(label == 0)  # the latter only after an overflow
+    return vars(class_of(rule))["step"]

@@ -1,12 +1,12 @@
 """The scoring loop. With nothing to learn between rows, it can take several at a time."""
 
 import math
-from typing import Any
 
-from fastperc.arrays import Array, Csr
+from fastperc.base.arrays import Array, Csr, Rows
 from fastperc.kernels.jit import helper, kernel
-from fastperc.kernels.rows import TILE, by_storage, dots, look_ahead
+from fastperc.kernels.rows import by_layout, dots, look_ahead
 from fastperc.kernels.simd import dot_tile, multiply, widest_vectors
+from fastperc.kernels.storage.dense import TILE
 
 MANY_CLASSES = 24  # from here on, dense rows take their weights as `[feature, class]`, like sparse ones
 _BAND_BYTES = 8192
@@ -14,7 +14,8 @@ _dot_one, _dot_tile = dot_tile(1, 16), dot_tile(TILE, 16)
 
 
 def _dense_products(rows: Array, picks: Array, weights: Array, out: Array) -> None:
-    last, classes = len(picks) - 1, out.shape[1]
+    last = len(picks) - 1
+    classes = out.shape[1]
     if classes >= MANY_CLASSES:
         for n in range(0, len(picks), 4):
             a, b, c = min(n + 1, last), min(n + 2, last), min(n + 3, last)
@@ -51,11 +52,11 @@ def _sparse_products(rows: Csr, picks: Array, weights: Array, out: Array) -> Non
         dots(rows, picks[n], picks[min(n + 6, last)], weights, out[n])
 
 
-_products = by_storage(_dense_products, _sparse_products)
+_products = by_layout(_dense_products, _sparse_products)
 
 
 @kernel
-def score(rows: Any, picks: Array, weights: Array, intercept: Array, unit: float, out: Array) -> bool:
+def score(rows: Rows, picks: Array, weights: Array, intercept: Array, unit: float, out: Array) -> bool:
     """Fill `out` with the scores of the picked rows, and say whether all are finite."""
     widest_vectors()
     _products(rows, picks, weights, out)

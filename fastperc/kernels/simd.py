@@ -1,12 +1,12 @@
 """The vector operations that kernels call."""
 
+import functools
 from typing import Any
 
 from llvmlite import ir
-from llvmlite.binding import llvm_version_info
-from numba import types
+from llvmlite.binding import get_host_cpu_features, llvm_version_info
+from numba import config, types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from fastperc.kernels.lanes import I32, I64, Lanes, ShortLanes
@@ -124,9 +124,13 @@ def highest(_: Any, scores: Any) -> Any:
     return types.float64(scores), build
 
 
+@functools.cache
 def has_byte_products() -> bool:
     """Whether the CPU that Numba compiles for has AVX-512 VNNI, which `byte_products` needs."""
-    return "+avx512vnni" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+    features = config.CPU_FEATURES
+    if features is None:
+        features = get_host_cpu_features().flatten() if config.ENABLE_AVX else ""
+    return "+avx512vnni" in features.split(",")
 
 
 @intrinsic

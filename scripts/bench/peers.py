@@ -10,7 +10,7 @@ import polars as pl
 from sklearn.linear_model import Perceptron, SGDClassifier
 from sklearn.svm import LinearSVC
 
-from fastperc.arrays import Array
+from fastperc.base.arrays import Array
 
 # What a practised user would write in place of the command. Arguments: train, test, and the job.
 SCRIPT = """

@@ -19,7 +19,7 @@ _LOAD = """
 import sys
 import fastperc.data.formats
 from fastperc.data.loading import Given, load_training
-from fastperc.data.source import Source
+from fastperc.tables.source import Source
 from fastperc.settings import Settings
 for path in sys.argv[1:]:
     print(load_training(Given(Source(path, cache=False)), Settings()).nbytes)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastperc.arrays import Array
+from fastperc.base.arrays import Array
 
 
 def _labels(X: Any, classes: int, rng: np.random.Generator) -> Array:

@@ -1,0 +1,1 @@
+"""What every layer needs: arrays, threads, atomic files, limits, notes, and the operating system."""

@@ -1,0 +1,39 @@
+"""Data in parts, which may be here or on other machines. Code that only asks each part questions serves both."""
+
+from collections.abc import Callable, Sequence
+from typing import Generic, Protocol, TypeVar
+
+P = TypeVar("P", covariant=True)
+T = TypeVar("T")
+
+
+class Parts(Protocol[P]):
+    def each(self, function: Callable[[P], T]) -> list[T]:
+        """The function's result for each part, in order."""
+
+    def first(self, function: Callable[[P], T]) -> T:
+        """Its result for the first part alone."""
+
+    def map(self, function: Callable[[P], T]) -> "Parts[T]":
+        """Like `each`, but the results stay where their parts are."""
+
+
+class Local(Generic[P]):
+    """Parts in this process."""
+
+    def __init__(self, parts: Sequence[P]) -> None:
+        self.parts = parts
+
+    def each(self, function: Callable[[P], T]) -> list[T]:
+        return [function(part) for part in self.parts]
+
+    def first(self, function: Callable[[P], T]) -> T:
+        return function(self.parts[0])
+
+    def map(self, function: Callable[[P], T]) -> "Local[T]":
+        return Local(self.each(function))
+
+
+def only(parts: Parts[T]) -> T | None:
+    """The part, if there is just one and it is in this process."""
+    return parts.parts[0] if isinstance(parts, Local) and len(parts.parts) == 1 else None

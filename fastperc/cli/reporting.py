@@ -1,0 +1,123 @@
+"""What `fastperc train` prints: before the first epoch, after each, and at the end."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from fastperc.base.parts import Local, only
+from fastperc.cli import describe
+from fastperc.cli.terminal import duration, note, say, say_json, say_table, size
+from fastperc.errors import counted
+
+if TYPE_CHECKING:
+    from fastperc.model.metrics import HardRow
+    from fastperc.model.model import Model
+    from fastperc.model.record import Epoch
+    from fastperc.training.run import Figures, Run
+
+_ACCURACIES = {"train_accuracy": "training", "validation_accuracy": "validation", "test_accuracy": "test"}
+
+
+def introduce(run: Run) -> None:
+    start, settings = run.setup.start, run.settings
+    note(f"Train     {describe.sources(run.sources, only(run.setup.whole))}")
+    if run.setup.held_out is not None:
+        note(f"Validate  {run.setup.held_out.count:,} of those, held out")
+    elif run.validation is not None:
+        note(f"Validate  {describe.rows(run.validation)}")
+    if run.test is not None:
+        note(f"Test      {describe.rows(run.test)}")
+    note(f"Label     {describe.task(start.schema)}")
+    if kinds := describe.columns(start.schema):
+        note(f"Columns   {kinds}")
+    note(f"Features  {start.features.width:,}; scaling: {run.state.scaling.describe()}")
+    after = f" after {run.history[-1].epoch}" if run.history else ""
+    note(f"Method    {describe.method(settings, run.state)}, {counted(settings.epochs, 'epoch')}{after}")
+
+
+def report_epoch(epoch: Epoch, is_first: bool, as_json: bool) -> None:
+    if as_json:
+        say_json(event="epoch", **vars(epoch))
+        return
+    cells = {"epoch": f"{epoch.epoch:5}", "mistakes": f"{epoch.mistakes:10,}"}
+    if epoch.support is not None:
+        cells["support"] = f"{epoch.support:8,}"
+    for key, name in _ACCURACIES.items():
+        if (accuracy := getattr(epoch, key)) is not None:
+            cells[f"{name} accuracy"] = f"{accuracy:.2%}"
+    cells |= {"time": f"{duration(epoch.seconds):>9}", "rows/s": f"{size(epoch.samples_per_second):>7}"}
+    if is_first:
+        say("  ".join(name.rjust(len(cell)) for name, cell in cells.items()))
+    say("  ".join(cell.rjust(len(name)) for name, cell in cells.items()))
+
+
+def conclude(run: Run, model: Model, epochs: Sequence[Epoch], setup: float, hardest: int | None, as_json: bool) -> None:
+    """`epochs` are those of this run, and `setup` the seconds before them."""
+    from fastperc.model import metrics
+
+    seconds = sum(epoch.seconds for epoch in epochs)
+    speed = sum(epoch.rows for epoch in epochs) / max(seconds, 1e-9)
+    data = only(run.setup.whole)
+    hard_rows = metrics.hardest(model.scorer, data, hardest) if hardest and data else []
+    figures = run.final_figures(model)
+    if run.ending:
+        note(f"Stopped after epoch {model.history[-1].epoch}: {run.ending}.")
+    if model.calibration is not None and (model.settings.calibrate or model.settings.class_weight):
+        note(f"The model predicts {model.calibration.describe(model.schema.labels.names)}.")
+    if not as_json:
+        say(_accuracies(run, model, figures))
+        say(f"Trained in {duration(seconds)} ({size(speed)} rows/s), after {duration(setup)} to start and load")
+        _list_hardest(hard_rows, model)
+        return
+    for row in hard_rows:
+        say_json(event="hard_row", **row._asdict())
+    say_json(
+        event="done",
+        train_rows=epochs[-1].rows,
+        validation_rows=run.validation and run.validation.count,
+        test_rows=run.test and run.test.count,
+        features=model.features.width,
+        classes=model.classes.tolist(),
+        scale=model.state.scaling.kind,
+        cache=run.sources[0].cache,
+        epochs=model.history[-1].epoch,
+        kept_epoch=model.epoch,
+        stopped=run.ending,
+        **figures._asdict(),
+        load_seconds=setup,
+        train_seconds=seconds,
+        samples_per_second=speed,
+    )
+
+
+def _accuracies(run: Run, model: Model, figures: Figures) -> str:
+    measured = [(name, getattr(figures, key)) for key, name in reversed(_ACCURACIES.items())]
+    parts = [f"{name} accuracy {accuracy:.2%}" for name, accuracy in measured if accuracy is not None]
+    if run.test is not None and figures.test_errors is not None:
+        parts[0] += f" ({counted(figures.test_errors, 'error')} in {counted(run.test.count, 'row')})"
+    if model.settings.keep_best:
+        parts.append(f"at epoch {model.epoch}, the best on the {'validation' if run.validation else 'training'} rows")
+    return ", ".join(parts).capitalize()
+
+
+def _list_hardest(rows: Sequence[HardRow], model: Model) -> None:
+    if rows:
+        names = dict(zip(model.classes.tolist(), model.schema.labels.names, strict=True))
+        say()
+        say("The training rows that the model gets most wrong (a margin under 0 is an error):")
+        cells = [
+            (f"{row.file}:{row.line}", names[row.label], names[row.predicted], f"{row.margin:.4g}") for row in rows
+        ]
+        say_table(("file:line", "label", "predicted", "margin"), cells, left=(0, 1, 2))
+
+
+def plot(path: str, run: Run, model: Model) -> None:
+    from fastperc import plots
+    from fastperc.model import metrics
+
+    data = run.test or run.validation
+    name = "test rows" if run.test else "validation rows" if run.validation else "training rows"
+    report = metrics.report(model.scorer, Local([data]) if data else run.setup.training, model.schema.labels.names)
+    plots.draw(path, model, True, (report, name), True)
+    note(f"Drew {path}")

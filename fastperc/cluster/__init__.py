@@ -1,0 +1,1 @@
+"""Rows that live on a Dask cluster."""

@@ -1,1 +1,0 @@
-"""From files, frames and arrays to encoded rows. The only place that imports Polars."""

@@ -1,0 +1,1 @@
+"""From typed columns to rows of features: one transform per file, then scaling, in blocks."""

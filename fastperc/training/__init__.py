@@ -1,0 +1,1 @@
+"""From labelled rows to a model: the split, the run and cross-validation."""
