@@ -341,7 +341,7 @@ def test_a_width_that_fits_two_layouts_is_refused():
     assert found.later("71,1,2.5,3\n72,1,2.5,2\n")["c"] == [3, 2]
 
 
-@pytest.mark.parametrize("form", ["{},{},{}", "{}, {}, {}", "{}\t{2}", "{},2020-01-31 {2}", "{};{};{}", "{} {2}"])
+@pytest.mark.parametrize("form", ["{},{},{}", "{}, {}, {}", "{0}\t{2}", "{0},2020-01-31 {2}", "{};{};{}", "{0} {2}"])
 def test_rows_that_end_in_a_time_are_not_libsvm(form):
     found = read("".join(form.format(n % 2, n % 7, f"{n % 12 + 10}:30") + "\n" for n in range(30)), label=0)
     assert found.schema.columns.roles[-1] == "time"

@@ -1,7 +1,9 @@
 """Parquet files, some rows at a time."""
 
+import os
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import polars as pl
 
@@ -15,6 +17,8 @@ from fastperc.tables.schema import column_names
 from fastperc.tables.table import Layout
 
 _BATCH_CELLS = 1 << 21
+_ANY_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
+_ENVIRONMENT_LOCK = threading.Lock()
 
 
 def is_parquet(head: bytes) -> bool:
@@ -29,18 +33,32 @@ def _refusing_damage() -> Iterator[None]:
         raise DataError(f"it is a damaged Parquet file ({str(error).partition(chr(10))[0]}).") from None
 
 
+@contextmanager
+def _allowing_offsets() -> Iterator[None]:
+    """Polars panics at a zone such as +05:30, which pandas writes, unless the environment says otherwise."""
+    with _ENVIRONMENT_LOCK, ExitStack() as stack:
+        if _ANY_ZONE not in os.environ:
+            os.environ[_ANY_ZONE] = "1"
+            stack.callback(os.environ.pop, _ANY_ZONE)
+        yield
+
+
 def open_parquet(stream: Stream, job: Job) -> Opened:
     file = stream.seekable_file(job.stack)
-    with _refusing_damage():
-        names = pl.scan_parquet(file).collect_schema().names()
+    with _refusing_damage(), _allowing_offsets():
+        schema = pl.scan_parquet(file).collect_schema()
         count = pl.scan_parquet(file).select(pl.len()).collect().item()
+    names = schema.names()
+    zoned = {name: dtype for name, dtype in schema.items() if isinstance(dtype, pl.Datetime) and dtype.time_zone}
+    in_utc = {name: pl.Datetime(one.time_unit, "UTC") for name, one in zoned.items() if str(one.time_zone)[0] in "+-"}
     if not count or not names:
         raise DataError("it has no data rows.")
 
     def parts() -> Iterator[PolarsRows]:
         for part in spans(count, max(1000, _BATCH_CELLS // len(names))):
-            with _refusing_damage():
+            with _refusing_damage(), _allowing_offsets():
                 frame = pl.scan_parquet(file).slice(part.start, part.stop - part.start).collect()
+                frame = frame.with_columns(frame[name].to_physical().cast(dtype) for name, dtype in in_utc.items())
             yield PolarsRows(frame)
 
     layout = Layout("Parquet", column_names([name.strip() for name in names], len(names)), named=True)

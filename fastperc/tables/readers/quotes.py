@@ -88,10 +88,10 @@ class UsualRow:
         rows = [cells for line in lines if (cells := _cells_of_line(line, self._separator))]
         if self._widths == {1} or any(len(cells) not in self._widths for cells in rows):
             return False
-        opening = max((j for j, cell in enumerate(rows[0]) if cell.startswith('"')), default=None)
-        known = {j: forms for j, forms in self._forms.items() if j != opening}
-        familiar = [_form(cells[j]) in forms for cells in rows[1:] for j, forms in known.items()]
-        return 2 * sum(familiar) >= len(familiar)
+        opening = max((j for j, cell in enumerate(rows[0]) if cell.startswith('"')), default=0)
+        familiar = [_form(cells[j]) in forms for cells in rows[1:] for j, forms in self._forms.items() if j != opening]
+        familiar += [_form(rows[0][j]) in forms for j, forms in self._forms.items() if j > opening]
+        return 3 * sum(familiar) >= 2 * len(familiar)
 
 
 class Split(NamedTuple):
