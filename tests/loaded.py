@@ -90,3 +90,18 @@ def labelled(**columns):
 def column(cells, separator=",", **options):
     """A file with these cells as its column `a`, read."""
     return read(as_csv(labelled(size=[n % 5 for n in range(len(cells))], a=cells), separator), **options)
+
+
+def training_rows(run):
+    return run.setup.training.first(lambda data: data)
+
+
+def mangled(content, rng):
+    data = bytearray(content)
+    for _ in range(rng.integers(1, 4)):
+        at, kind = rng.integers(min(len(data), 200) if rng.random() < 0.5 else len(data)), rng.integers(4)
+        piece = rng.choice(
+            [b'"', b",", b"\n", b"\r", b":", b" ", b"-", b"e999", b"\0", b"\xff", b"#", b"9" * 30, b"nan"]
+        )
+        data[at : [at + 1, at, at + 9, len(data)][kind]] = bytes([rng.integers(256)]) if kind == 0 else piece or b"\0"
+    return bytes(data)

@@ -1,4 +1,5 @@
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -6,16 +7,17 @@ from helpers import assert_same, blobs, libsvm, python, table, text_of, write
 
 from fastperc import Source, Trainer
 
+trainer = partial(Trainer, features="plain")
 X, Y = blobs()
 
 
 def train(path="a/train.csv", **options):
-    run = Trainer(epochs=2).start(Source(path, **options))
-    return run.data.tables[0].cache, run.finish()
+    run = trainer(epochs=2).start(Source(path, **options))
+    return run.sources[0].cache, run.finish()
 
 
 def entries():
-    return list(Path("a/.fastperc_cache").glob("*-*"))
+    return list(Path("a/.fastperc_cache").glob("*/[0-9a-f]*"))
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +41,7 @@ def test_an_edit_that_keeps_size_and_time_replaces_the_entry():
     write("a/train.csv", table(X, (Y + 1) % 3))
     os.utime("a/train.csv", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert os.path.getsize("a/train.csv") == before.st_size
-    assert_same(train()[1], Trainer(epochs=2).fit(X, (Y + 1) % 3))
+    assert_same(train()[1], trainer(epochs=2).fit(X, (Y + 1) % 3))
     assert len(entries()) == 1
 
 
@@ -48,17 +50,17 @@ def test_namesakes_and_other_options_have_their_own_entries(monkeypatch):
     monkeypatch.setenv("FASTPERC_CACHE_DIR", "shared")
     for state in ("miss", "hit"):
         found = [train(), train("b/train.csv"), train(ignore="x0,x1")]
-        assert [(cache, model.schema.width) for cache, model in found] == [(state, 7), (state, 6), (state, 5)]
+        assert [(cache, model.schema.numeric) for cache, model in found] == [(state, 7), (state, 6), (state, 5)]
     assert not entries()
     for j in range(7):
         train(ignore=f"x{j}")
-    assert len(list(Path("shared").iterdir())) == 4 + 1
+    assert len(list(Path("shared").glob("*/*"))) == 4 + 1
 
 
-@pytest.mark.parametrize("name", ["numbers.npy", "labels.npy", "entry.json"])
+@pytest.mark.parametrize("name", ["1.npy", "2.npy", "3.npy", "entry.json"])
 @pytest.mark.parametrize(
     "damage",
-    [lambda b: b[: len(b) // 2], lambda b: b"", lambda b: b[:-9] + b"7" * 9, lambda b: b.replace(b"120", b"119")],
+    [lambda b: b[: len(b) // 2], lambda b: b"", lambda b: b[:-9] + b"7" * 9, lambda b: b.replace(b"e", b"f")],
 )
 def test_a_damaged_entry_is_rewritten(name, damage):
     _, expected = train()
@@ -94,4 +96,26 @@ def test_list_and_clear_touch_nothing_else(cli):
     assert cli("cache clear a/other.csv").out.startswith("Deleted 1 cached table,")
     assert cli("cache clear").out.startswith("Deleted 1 cached table,")
     assert cli("cache list").out.startswith("0 cached tables")
-    assert [path.name for path in entries()] == ["my-notes"]
+    assert [path.name for path in Path("a/.fastperc_cache").glob("*/*")] == ["keep.txt"]
+
+
+def test_another_threshold_hits_the_same_entry():
+    train()
+    assert trainer(threshold=0).start("a/train.csv").sources[0].cache == "hit"
+
+
+def test_typed_columns_come_back_from_the_cache_without_polars():
+    rows = [[f"2020-01-{n % 28 + 1:02}", f"${n % 9}.50", "abc"[n % 3], n % 2] for n in range(60)]
+    write("a/train.csv", [["day", "price", "shop", "label"], *rows])
+    assert_same(train()[1], train()[1])
+    code = "import sys, fastperc; fastperc.Trainer().fit('a/train.csv'); print('polars' in sys.modules)"
+    assert python(code).stdout == "False\n"
+
+
+def test_many_files_hold_no_descriptors():
+    pytest.importorskip("resource")
+    for n in range(80):
+        write(f"parts/{n}.csv", "a,b,label\n" + f"{n}.1,x,0\n0.3,y,1\n" * 1100)
+    code = "import resource, fastperc; resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))\n"
+    code += "for _ in range(2): print(fastperc.Trainer(features='plain').start('parts/*.csv').sources[-1].cache)"
+    assert python(code).stdout == "miss\nhit\n"

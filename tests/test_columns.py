@@ -105,6 +105,11 @@ def test_any_float_reads_back(values, spelling):
     assert column([spelling.format(value) for value in [0.25, *values]])["a"] == [0.25, *values]
 
 
+def test_a_few_values_in_several_units_are_grades():
+    assert column(["1st", "2nd", "3rd"] * 2).roles["a"] == "category"
+    assert column(["1st", "2nd", "3rd"] * 200).roles["a"] == "category"
+
+
 def test_one_message_names_all_the_bad_columns():
     weights = [f"{n} kg" for n in range(1, 40)]
     columns = labelled(a=[*weights, "3 lb"], b=[f"${n}.5" for n in range(39)] + ["€4"], c=[*range(39), "oops"])
@@ -164,14 +169,17 @@ def test_zones_short_years_and_times_of_day():
     zone = dt.timezone(dt.timedelta(hours=5, minutes=30))
     zoned = [time.replace(tzinfo=dt.UTC).astimezone(zone).isoformat() for time in TIMES]
     assert column(zoned)["a"] == list(map(seconds, TIMES))
-    assert column(["16-Mar-39", "1-Jan-05"])["a"] == [seconds(dt.datetime(1939, 3, 16)), seconds(dt.datetime(2005, 1, 1))]
+    assert column(["16-Mar-39", "1-Jan-05"])["a"] == [
+        seconds(dt.datetime(1939, 3, 16)),
+        seconds(dt.datetime(2005, 1, 1)),
+    ]
     assert column(["1/2/13 0:28", "1/22/13 9:05"])["a"][0] == seconds(TIMES[0])
     assert column(["0:28", "13:05:30", "1:05 PM", ""])["a"] == [1680, 47130, 47100, None]
 
 
 def test_the_order_of_a_date_is_settled_once_or_refused():
     cells = ["1/2/2013", "3/4/2013", "5/6/2014", "7/7/2014"]
-    with pytest.raises(DataError, match="line 2, column 'a'.*--time-format %d/%m/%y or --time-format %m/%d/%y"):
+    with pytest.raises(DataError, match=r"line 2, column 'a'.*--time-format %d/%m/%y or --time-format %m/%d/%y"):
         column(cells)
     assert column(cells, time_format="%d/%m/%y")["a"][0] == seconds(dt.datetime(2013, 2, 1))
     assert column(cells, time_format="%m/%d/%Y")["a"][0] == seconds(dt.datetime(2013, 1, 2))
@@ -182,7 +190,9 @@ def test_the_order_of_a_date_is_settled_once_or_refused():
 
 
 @pytest.mark.parametrize("late", [0, 3000])
-@pytest.mark.parametrize("form", ["{},{},{}\n", "{1},{0},{2}\n", '{},"{}",{}\n', "{}, {}, {}\n", "{} {} {}\n", "{}|{}|{}\n"])
+@pytest.mark.parametrize(
+    "form", ["{},{},{}\n", "{1},{0},{2}\n", '{},"{}",{}\n', "{}, {}, {}\n", "{} {} {}\n", "{}|{}|{}\n"]
+)
 @pytest.mark.parametrize("code", ["02139", "07", "000123456789"])
 def test_codes_with_leading_zeros_are_categories(late, form, code):
     cells = ["10001", "94110"] * (late // 2 + 1) + [code, "10001"]
@@ -304,7 +314,7 @@ def test_lines_above_the_header_are_skipped_with_a_note(top, separator, caplog):
 
 
 def test_a_short_first_row_is_no_title():
-    with pytest.raises(DataError, match="line 1 .*--skip-rows 1"):
+    with pytest.raises(DataError, match=r"line 1 .*--skip-rows 1"):
         read("1,2\n" + "0,1,2.5\n1,3,4.5\n" * 5)
     assert read("0,,,\n" + "0,1,2.5,0.1\n1,3,4.5,0.2\n" * 5, label=0).examples.count == 11
 
@@ -318,7 +328,7 @@ def test_the_label_is_not_hundreds_of_surnames_nor_a_count_beside_a_flag():
         assert "'left' is taken as the label" in found.warnings
     for flags in (["yes", "no"], [0, 1], ["TRUE", "FALSE"]):
         content = as_csv({"size": sizes, "left": flags * 600, "calls": [n % 18 for n in range(1200)]})
-        with pytest.raises(DataError, match="any of 'left', 'calls' could be the label.*--label"):
+        with pytest.raises(DataError, match=r"any of 'left', 'calls' could be the label.*--label"):
             read(content)
 
 
@@ -326,7 +336,7 @@ def test_the_label_is_not_hundreds_of_surnames_nor_a_count_beside_a_flag():
 @pytest.mark.parametrize("classes", [["0", "1"], ["no", "yes"]])
 def test_rows_without_a_label(gap, classes, caplog):
     content = as_csv({"a": [1.5] * 12, "label": [*classes, gap] * 4})
-    with pytest.raises(DataError, match="line 4 has no label.*--skip-unlabelled"):
+    with pytest.raises(DataError, match=r"line 4 has no label.*--skip-unlabelled"):
         read(content)
     with caplog.at_level("INFO"):
         assert list(map(str, read(content, skip_unlabelled=True).labels)) == classes * 4
@@ -335,7 +345,7 @@ def test_rows_without_a_label(gap, classes, caplog):
 
 def test_a_width_that_fits_two_layouts_is_refused():
     found = read("id,a,b,c,label\n" + "".join(f"{n + 50},{n % 3},2.5,{n % 4},{n % 2}\n" for n in range(20)))
-    with pytest.raises(DataError, match="4 columns could be.*Add a header"):
+    with pytest.raises(DataError, match=r"4 columns could be.*Add a header"):
         found.later("1,2.5,3,0\n1,2.5,2,1\n2,2.5,1,1\n")
     assert found.later("1,2.5,3,0\n1,2.5,2,1\n", label=3)["c"] == [3, 2]
     assert found.later("71,1,2.5,3\n72,1,2.5,2\n")["c"] == [3, 2]

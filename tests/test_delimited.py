@@ -1,15 +1,19 @@
 """Delimited text as people save it: the same model as from a clean file, or a refusal that names the cause."""
 
 import gzip
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import animals, assert_same, blobs, table, text_of, write
+from loaded import read, training_rows
 
-from fastperc import DataError, Source, Trainer, limits
-from fastperc.data import delimited, streams
+from fastperc import DataError, Source, Trainer
+from fastperc.base import limits
+from fastperc.tables.readers import delimited, streams
 
+trainer = partial(Trainer, features="plain")
 X, Y = blobs(80, 4)
 X[:, [0, -1]] += np.random.default_rng(0).integers(0, 100, (80, 2)) / 100
 X = X.round(2)
@@ -27,7 +31,7 @@ def parsing(request, monkeypatch):
 
 
 def fit(content, **options):
-    return Trainer(epochs=3).fit(Source(write("data.csv", content), cache=False, **options))
+    return trainer(epochs=3).fit(Source(write("data.csv", content), cache=False, **options))
 
 
 def with_cell(row, column, cell, rows=ROWS):
@@ -77,13 +81,16 @@ SAME = {
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "decimal commas, no header": BARE.replace(",", "\t").replace(".", ","),
     "quoted decimal commas": text_of(QUOTED).replace(".", ","),
+    "title": "My data\n\n" + CLEAN,
+    "title, no header": "My data\n" + BARE,
+    "padded title": "My data,,,,\n" + CLEAN,
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
 
 @pytest.mark.parametrize("form", SAME)
 def test_the_same_model(form):
-    model, expected = fit(SAME[form]), Trainer(epochs=3).fit(X, Y)
+    model, expected = fit(SAME[form]), trainer(epochs=3).fit(X, Y)
     assert_same(model, expected)
     np.testing.assert_array_equal(model.predict("data.csv"), expected.predict(X))
 
@@ -95,8 +102,7 @@ REFUSED = {
     "constant label": (table(X, Y * 0), "constant.*--label"),
     "continuous label": (table(X, X[:, 0]), "continuous.*--threshold"),
     "distinct label": (table(X, np.arange(80) * 3), "nearly all distinct"),
-    "title": ("My data\n\n" + CLEAN, "line 1 .*--skip-rows 2"),
-    "padded title": ("My data,,,,\n" + CLEAN, "line 1 .*--skip-rows 1"),
+    "padded title, no header": ("My data,,,,\n" + BARE, "line 1 .*--skip-rows 1"),
     "units": ([ROWS[0], ["", "cm", "cm", "g", "g"], *ROWS[1:]], "line 2, column 'x0'.*units"),
     "totals": ([*ROWS, ["Total", *X.sum(axis=0).tolist()]], "line 82 .*totals"),
     "short row": ([*ROWS[:60], ROWS[60][:3], *ROWS[61:]], "line 61 has 3 columns, not 5"),
@@ -107,27 +113,25 @@ REFUSED = {
     "missing label": (with_cell(50, 0, "NA"), "line 51 has no label"),
     **{
         cell: (with_cell(70, 2, f'"{cell}"'), f"line 71, column 'x1': '{cell}'")
-        for cell in ("oops", "#DIV/0!", "inf", "1,234.5", "5%")
+        for cell in ("oops", "#DIV/0!", "inf", "1,23,4.5", "5%")
     },
     "oops after blanks": (text_of(with_cell(3, 2, "oops")).replace("\n", "\n\n"), "line 7, column 'x1'"),
     "oops in the first row": (with_cell(0, 2, "oops", ROWS[1:]), "line 1 has 'oops'"),
     "overflow": (with_cell(9, 2, "1e308"), "line 10.*overflow"),
-    "thousands": ([ROWS[0]] + [[*row[:4], f'"1,{n:03}"'] for n, row in enumerate(ROWS[1:])], "thousands"),
-    "thousands beside decimal commas": (SAME["decimal commas"] + "1;1.234;1;1;1\n", "line 82.*'1.234'"),
+    "a point beside decimal commas": (SAME["decimal commas"] + "1;1.23;1;1;1\n", "line 82.*'1.23'"),
     "latin-1": ((CLEAN + "é,1,1,1,1\n").encode("latin-1"), "line 82 is not UTF-8.*--encoding"),
     "UTF-16": (CLEAN.encode("utf-16"), "--encoding"),
     "empty": ("", "empty"),
     "only blanks": ("\n \n", "empty"),
     "only a header": (ROWS[:1], "no data rows"),
     "one column": ("1\n0\n1\n", "only one column"),
-    "JSON": ('{"label": 1, "a": 2}\n' * 3, "JSON"),
     "mostly a word": (
-        [ROWS[0]] + [[*r[:4], "None" if n % 4 else r[4]] for n, r in enumerate(ROWS[1:])],
-        "'None' is not a number",
+        [ROWS[0]] + [[*r[:4], "unknown" if n % 4 else r[4]] for n, r in enumerate(ROWS[1:])],
+        "'unknown' is not a number",
     ),
     "a word at first": (
-        "label,a\n" + "0,none\n" * 5000 + "".join(f"1,{n % 50}.5\n" for n in range(500)),
-        "holds numbers, and also 'none'",
+        "label,a\n" + "0,unknown\n" * 5000 + "".join(f"1,{n % 50}.5\n" for n in range(500)),
+        "'unknown' is not a number",
     ),
     "HTML": ("<!DOCTYPE html>\n<p>Not found, sorry</p>\n", "web page"),
     "LFS": ("version https://git-lfs.github.com/spec/v1\noid sha256:12\nsize 5\n", "git lfs pull"),
@@ -155,7 +159,7 @@ def test_refusals(form):
     ],
 )
 def test_each_guess_has_an_override(content, options):
-    assert_same(fit(content, **options), Trainer(epochs=3).fit(X, Y))
+    assert_same(fit(content, **options), trainer(epochs=3).fit(X, Y))
 
 
 @pytest.mark.parametrize(
@@ -174,7 +178,7 @@ def test_a_missing_number_is_the_training_mean(cell, column, caplog):
     with caplog.at_level("INFO"):
         model = fit(with_cell(10, column, cell))
     assert "1 missing value is filled" in caplog.text
-    np.testing.assert_allclose(model.coef, Trainer(epochs=3).fit(filled, Y).coef)
+    np.testing.assert_allclose(model.coef, trainer(epochs=3).fit(filled, Y).coef)
     later = write("later.csv", with_cell(1, column, cell, [ROWS[0], ROWS[10], [0, 99, 99, 99, 99]]))
     np.testing.assert_allclose(model.decision_function(later)[0], model.decision_function(filled)[9])
 
@@ -198,8 +202,8 @@ def test_text_columns():
 
 def test_many_categories_are_held_sparse():
     rows = [["label", "size", "shop"]] + [[n % 200 % 2, n % 7 + 0.5, f"s{n % 200}"] for n in range(1000)]
-    run = Trainer().start(write("shops.csv", rows))
-    assert run.data.sparse
+    run = trainer().start(write("shops.csv", rows))
+    assert training_rows(run).sparse
     assert run.finish().score("shops.csv") == 1
 
 
@@ -215,7 +219,7 @@ def test_later_columns_are_matched_by_name():
 
 @pytest.mark.parametrize("training", [CLEAN, BARE, None])
 def test_later_files_without_a_header_are_matched_by_width(training):
-    model = fit(training) if training else Trainer().fit(X, Y)
+    model = fit(training) if training else trainer().fit(X, Y)
     for rows, count in [([row[1:] for row in ROWS[1:]], 80), (ROWS[1:], 80), ([ROWS[1][1:]], 1), (ROWS, 80)]:
         np.testing.assert_array_equal(model.predict(write("new.csv", rows)), model.predict(X[:count]))
     with pytest.raises(DataError, match="3 columns, but the model takes 4, or 5 with the label"):
@@ -235,9 +239,7 @@ def test_unseen_test_labels(caplog):
 @pytest.mark.parametrize("late", [0.5, 300, -1, 0.1])
 def test_a_late_odd_value_is_read_exactly(monkeypatch, late):
     monkeypatch.setattr(streams, "CHUNK_BYTES", 1 << 17)
-    write("late.csv", "label,a,b\n" + "0,1,2\n1,3,4\n" * 50_000 + f"1,5,{late}\n")
-    rows = next(Trainer().start("late.csv").data.blocks()).rows
-    np.testing.assert_array_equal(rows, [[1, 2], [3, 4]] * 50_000 + [[5, late]])
+    assert read("label,a,b\n" + "0,1,2\n1,3,4\n" * 50_000 + f"1,5,{late}\n")["b"] == [2, 4] * 50_000 + [late]
 
 
 def test_the_label_is_chosen_on_all_rows_not_the_first():
@@ -252,22 +254,22 @@ def test_sorted_rows_constant_columns_and_wild_scales_train_as_well():
     order = np.argsort(y)
     wild = np.column_stack([X * [1e-6, 1, 1e6, 1] + [0, 1.7e9, 0, 0], np.full(900, 3.3), np.zeros(900)])
     np.savetxt("wild.csv", np.column_stack([y, wild])[order], delimiter=",")
-    assert Trainer().fit("wild.csv").score("wild.csv") > Trainer().fit(X, y).score(X, y) - 0.02
+    assert trainer().fit("wild.csv").score("wild.csv") > trainer().fit(X, y).score(X, y) - 0.02
 
 
 def test_a_weight_column_and_binary_tasks():
     weights = np.arange(80) % 3
     rows = [[*row, weight] for row, weight in zip(ROWS, ["w", *weights], strict=True)]
     model = fit(rows, weight="w")
-    assert_same(model, Trainer(epochs=3).fit(X, Y, sample_weight=weights))
+    assert_same(model, trainer(epochs=3).fit(X, Y, sample_weight=weights))
     assert len(model.predict(write("plain.csv", CLEAN))) == 80
     with pytest.raises(DataError, match="line 4, column 'w'"):
         fit(with_cell(3, 5, -1, rows), weight="w")
-    assert_same(Trainer(positive="1,2.0").fit("plain.csv"), Trainer().fit(X, Y > 0))
-    assert_same(Trainer(threshold=0.7).fit(write("real.csv", table(X, Y + X[:, 0] / 100))), Trainer().fit(X, Y > 0))
+    assert_same(trainer(positive="1,2.0").fit("plain.csv"), trainer().fit(X, Y > 0))
+    assert_same(trainer(threshold=0.7).fit(write("real.csv", table(X, Y + X[:, 0] / 100))), trainer().fit(X, Y > 0))
     for options, cause in [({"threshold": 9}, "no row positive"), ({"positive": "7"}, "names '7'")]:
         with pytest.raises(DataError, match=cause):
-            Trainer(**options).fit("plain.csv")
+            trainer(**options).fit("plain.csv")
 
 
 @pytest.mark.parametrize(
@@ -288,19 +290,18 @@ def test_limits(monkeypatch, limit, cause):
 
 def test_unseen_labels_do_not_pass_for_the_rest_in_a_binary_task():
     names = np.array(["no", "yes", "maybe"])[Y]
-    model = Trainer(positive="yes").fit(write("data.csv", table(X, names)))
+    model = trainer(positive="yes").fit(write("data.csv", table(X, names)))
     with pytest.raises(DataError, match="none of its labels"):
         model.score(write("test.csv", table(X, [name + "." for name in names])))
-    resumed = Trainer().fit(write("more.csv", table(X, ["never", *names[1:]])), resume=model)
+    resumed = trainer().fit(write("more.csv", table(X, ["never", *names[1:]])), resume=model)
     assert resumed.schema.labels.negative == ["maybe", "never", "no"]
 
 
-def test_accents_are_composed_and_lookalikes_and_new_categories_are_named(caplog):
+def test_accents_are_composed_and_lookalikes_merge_and_new_categories_are_named(caplog):
     with caplog.at_level("INFO"):
         model = fit("label,a\n" + "0,caf\u00e9\n0,cafe\u0301\n1,tea\n1,Tea\n" * 5)
         model.predict(write("new.csv", "a\ntea\nmilk\n"))
-    assert model.schema.categories == [["Tea", "caf\u00e9", "tea"]]
-    assert "'Tea', 'tea' look alike" in caplog.text
+    assert len(model.feature_names) == 2
     assert "add nothing: 'milk'" in caplog.text
 
 

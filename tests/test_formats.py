@@ -5,6 +5,7 @@ import gzip
 import io
 import struct
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,11 +13,13 @@ import pytest
 from helpers import animals, assert_same, blobs, libsvm, process, table, text_of, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from loaded import mangled, read, training_rows
 
 from fastperc import DataError, Source, Trainer
 from fastperc.base.arrays import Csr, check_csr, to_dense
-from fastperc.data import streams
+from fastperc.tables.readers import streams
 
+trainer = partial(Trainer, features="plain")
 X, Y = blobs(60, 6)
 
 
@@ -47,14 +50,14 @@ FORMATS = {
 
 
 def start(content, **options):
-    return Trainer(epochs=2, scale="common").start(Source(write("data", content), cache=False, **options))
+    return trainer(epochs=2, scale="common").start(Source(write("data", content), cache=False, **options))
 
 
 @pytest.mark.parametrize("form", FORMATS)
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_every_format_gives_the_same_model(form, pack):
     model = start(pack(FORMATS[form](X, Y)), label=0 if form == "npy" else None).finish()
-    assert_same(model, Trainer(epochs=2, scale="common").fit(X, Y))
+    assert_same(model, trainer(epochs=2, scale="common").fit(X, Y))
     np.testing.assert_array_equal(model.predict("data"), model.predict(X))
 
 
@@ -62,7 +65,7 @@ def test_every_format_gives_the_same_model(form, pack):
 def test_standard_input(form):
     from_file = start(FORMATS[form](X, Y)).finish()
     with open(write("packed", gzip.compress(FORMATS[form](X, Y)))) as file:
-        result = process("train - --epochs 2 --scale common -o model.npz", stdin=file)
+        result = process("train - --features plain --epochs 2 --scale common -o model.npz", stdin=file)
     assert "standard input: 60 rows" in result.stderr
     assert_same(type(from_file).load("model.npz"), from_file)
 
@@ -80,7 +83,7 @@ NUMBERS = st.one_of(
 def test_any_numbers_read_back_equal(form, rows):
     X, y = np.array(rows), np.arange(len(rows)) % 2
     X[0, -1] = 7  # LIBSVM has no other way to state its width
-    block = next(start(FORMATS[form](X, y), label=0 if form == "npy" else None).data.blocks())
+    block = next(training_rows(start(FORMATS[form](X, y), label=0 if form == "npy" else None)).blocks())
     np.testing.assert_array_equal(to_dense(block.rows), X)
     np.testing.assert_array_equal(block.labels, y)
 
@@ -97,20 +100,9 @@ def test_any_text_reads_back_equal(texts, separator, quoting):
     file = io.StringIO()
     rows = [[text, n + 0.5, text] for n, text in enumerate(texts * 4)]
     csv.writer(file, delimiter=separator, quoting=quoting).writerows([["label", "size", "kind"], *rows])
-    data = start(file.getvalue()).data
-    assert data.schema.labels.classes[data.labels()].tolist() == texts * 4
-    assert data.schema.categories == [sorted(texts)]
-
-
-def mangled(content, rng):
-    data = bytearray(content)
-    for _ in range(rng.integers(1, 4)):
-        at, kind = rng.integers(min(len(data), 200) if rng.random() < 0.5 else len(data)), rng.integers(4)
-        piece = rng.choice(
-            [b'"', b",", b"\n", b"\r", b":", b" ", b"-", b"e999", b"\0", b"\xff", b"#", b"9" * 30, b"nan"]
-        )
-        data[at : [at + 1, at, at + 9, len(data)][kind]] = bytes([rng.integers(256)]) if kind == 0 else piece or b"\0"
-    return bytes(data)
+    found = read(file.getvalue(), categorical="kind")
+    assert found["kind"] == texts * 4
+    assert found.schema.labels.numbers(texts * 4).tolist() == found.examples.labels.tolist()
 
 
 @pytest.mark.parametrize("form", [*FORMATS, "animals", "idx"])
@@ -123,9 +115,9 @@ def test_no_mangled_file_ends_in_a_traceback_or_reaches_a_kernel_unchecked(form,
     for _ in range(tries):
         with suppress(DataError):
             run = start(mangled(content, rng), **options)
-            rows, labels, *_ = next(run.data.blocks())
-            assert rows.shape == (len(labels), run.data.schema.width)
-            assert 0 <= labels.min() <= labels.max() < len(run.data.schema.labels.names)
+            rows, labels, *_ = next(training_rows(run).blocks())
+            assert rows.shape == (len(labels), training_rows(run).width)
+            assert 0 <= labels.min() <= labels.max() < len(run.setup.start.schema.labels.names)
             if isinstance(rows, Csr):
                 check_csr(*rows)
             assert np.isfinite(run.finish().intercept).all()
@@ -137,8 +129,10 @@ def test_libsvm_indices_mean_the_same_in_every_file(monkeypatch):
     monkeypatch.setattr(streams, "CHUNK_BYTES", 64)
     messy = "# made by hand\n+1 qid:3 2:1 0:1 # note\n\n-1\t1:2.5  \r\n-1\n" * 9
     run = start(messy)
-    assert run.data.sparse
-    np.testing.assert_array_equal(to_dense(next(run.data.blocks()).rows), [[1, 0, 1], [0, 2.5, 0], [0, 0, 0]] * 9)
+    assert training_rows(run).sparse
+    np.testing.assert_array_equal(
+        to_dense(next(training_rows(run).blocks()).rows), [[1, 0, 1], [0, 2.5, 0], [0, 0, 0]] * 9
+    )
     model = run.finish()
     assert model.schema.labels.names == ["-1", "+1"]
     for later in ("1 2:1 9:1\n", "2:1\n"):
@@ -167,11 +161,11 @@ def test_libsvm_refusals(line, cause):
 
 def test_idx_finds_its_labels_and_keeps_its_shape():
     write("a-labels-idx1-ubyte", idx(Y))
-    model = Trainer().fit(write("a-images-idx3-ubyte", idx(X.reshape(-1, 2, 3))))
-    assert_same(model, Trainer().fit(X, Y))
+    model = trainer().fit(write("a-images-idx3-ubyte", idx(X.reshape(-1, 2, 3))))
+    assert_same(model, trainer().fit(X, Y))
     assert model.schema.image == [2, 3]
     write("a-labels-idx1-ubyte", idx((Y + 1) % 3))
-    assert_same(Trainer().fit("a-images-idx3-ubyte"), Trainer().fit(X, (Y + 1) % 3))
+    assert_same(trainer().fit("a-images-idx3-ubyte"), trainer().fit(X, (Y + 1) % 3))
 
 
 IMAGES = idx(X.reshape(-1, 2, 3))
@@ -195,3 +189,36 @@ IMAGES = idx(X.reshape(-1, 2, 3))
 def test_binary_refusals(content, labels, cause):
     with pytest.raises(DataError, match=cause):
         start(content, labels=labels and write("labels", labels))
+
+
+@pytest.mark.parametrize(
+    ("x", "y"), [("X", "labels"), ("data", "y"), ("images", "target"), ("features", "Y"), ("train_x", "train_y")]
+)
+def test_any_pair_of_known_names_in_an_npz(x, y):
+    assert read(saved(np.savez, **{x: X, y: Y})).labels == Y.tolist()
+
+
+@pytest.mark.parametrize("other", [Y, Y.astype(object)], ids=["numbers", "pickled"])
+def test_an_unused_array_that_could_be_the_label_is_refused(other):
+    content = saved(np.savez, X=np.column_stack([X, Y]), species=other)
+    with pytest.raises(DataError, match=r"'species\.npy' could be the labels.*--label"):
+        read(content)
+    assert read(content, label=-1).labels == Y.tolist()
+    assert read(saved(np.savez, X=np.column_stack([X, Y]), mean=X[0]), label=-1).labels == Y.tolist()
+
+
+def test_an_array_of_text_is_a_table():
+    found = read(saved(np.save, np.array([["1.5", "red", "no"], ["2", "blue", "yes"]] * 3)), label=2)
+    assert found.content() == ([("number", [1.5, 2] * 3), ("category", ["red", "blue"] * 3)], ["no", "yes"] * 3)
+
+
+def test_libsvm_features_never_shift_under_a_model_of_a_matrix():
+    model = trainer().fit(X, Y)
+    expected = model.decision_function([[0, 2, 0, 0, 0, 3]])
+    for settled in ("1 0:0 1:2 5:3\n", "1 2:2 6:3\n"):
+        np.testing.assert_array_equal(model.decision_function(write("later", settled)), expected)
+    with pytest.raises(DataError, match="--first-index 0 or --first-index 1"):
+        model.predict(write("later", "1 1:2 5:3\n"))
+    np.testing.assert_array_equal(model.decision_function(Source("later", first_index=0)), expected)
+    shifted = model.decision_function([[2, 0, 0, 0, 3, 0]])
+    np.testing.assert_array_equal(model.decision_function(Source("later", first_index=1)), shifted)

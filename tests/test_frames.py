@@ -97,7 +97,13 @@ def test_a_categorical_dtype_over_numbers_is_categories(rows):
 @pytest.mark.parametrize("name", ["label", "left"])
 @pytest.mark.parametrize(
     ("classes", "dtype"),
-    [([False, True], "boolean"), ([False, True], bool), (["1", "2"], str), ([3, 2**60 + 1], "Int64"), ([1, 2], "category")],
+    [
+        ([False, True], "boolean"),
+        ([False, True], bool),
+        (["1", "2"], str),
+        ([3, 2**60 + 1], "Int64"),
+        ([1, 2], "category"),
+    ],
 )
 def test_labels_come_back_as_they_went_in(rows, name, classes, dtype):
     labels = classes * (rows // 2)

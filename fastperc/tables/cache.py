@@ -71,6 +71,7 @@ class Entry:
                 (draft / scratch).unlink()
             (draft / "entry.json").touch(0o600)
             (draft / "entry.json").write_text(json.dumps(record | {"checksum": _checksum(draft, record)}))
+            record = _record(draft)  # as a later run will see it
             with suppress(*_DAMAGE):  # if another run got there first, its entry serves as well
                 draft.rename(self.path)
                 return _table(self.path, record)

@@ -45,7 +45,14 @@ def typed_column(name: str, cells: Spelled, wanted: Format | None, may_be_label:
     probe = [] if wanted else _probe(cells.pool)
     parsed = _parsed(cells, probe, wanted, context) if wanted is None or wanted.kind in (NUMBER, TIME) else None
     if parsed is None:
-        return _words(name, cells, probe, wanted, context)
+        column = _words(name, cells, probe, wanted, context)
+        if wanted or column.cells is None or column.cells.pool.size == cells.pool.size:
+            return column
+        # One word may have crowded the numbers out of the probe. Now each text stands just once.
+        cells = column.cells
+        parsed = _parsed(cells, _probe(cells.pool), None, context)
+        if parsed is None:
+            return column
     values = parsed.values if parsed.format.kind == TIME else narrowed(parsed.values, missing=True)
     spellings = _distinct(cells, limits.CLASSES + 1, context) if may_be_label else None
     if spellings and parsed.format.decimal == ",":
@@ -118,8 +125,11 @@ def _is_meant(cells: Spelled, parsed: Parsed) -> bool:
     distinct = len(np.unique(parsed.values[valid]))
     strays = int(counts[parsed.strays].sum())
     present = strays + int(counts[valid].sum())
-    if not words:  # few values in several units, such as 1st and 2nd, are grades
-        return parsed.format.kind == TIME or distinct > _FEW or parsed.format.unit is None
+    if parsed.conflict and not words:  # a few values that recur in several units, such as 1st and 2nd, are grades
+        odd = cells.pool.at(parsed.conflict[0])
+        alike = np.flatnonzero(parsed.values == parsed.values[parsed.conflict[0]])[:_PROBED].tolist()
+        is_rare = sum(int(counts[n]) for n in alike if cells.pool.at(n) == odd) < min(5, present / 10)
+        return parsed.format.kind == TIME or distinct > _FEW or parsed.format.unit is None or is_rare
     meant = is_spoiled(distinct, len(words)) or strays <= present / (10 if len(words) > _FEW else 2)
     regular = any(count >= max(5, present / 20) and not is_number_like(word) for word, count in words.items())
     return meant and not (regular and distinct + len(words) <= _FEW)

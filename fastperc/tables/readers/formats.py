@@ -15,7 +15,7 @@ from fastperc.tables.readers.packings import unpacked
 from fastperc.tables.readers.parquet import is_parquet, open_parquet
 from fastperc.tables.readers.plan import Job, Opened, Request
 from fastperc.tables.readers.records import is_json, open_json
-from fastperc.tables.readers.streams import Chunk, FileStream, Stream, Text, chunks
+from fastperc.tables.readers.streams import Chunk, FileStream, Stream, Text, chunks, first_of
 from fastperc.tables.readers.workbook import is_workbook, open_workbook
 from fastperc.tables.source import ROLE_OPTIONS, Source, shown
 
@@ -66,7 +66,7 @@ def _open(stream: Stream, job: Job) -> Opened:
     if stream.head[257:263] in (b"ustar\0", b"ustar "):
         raise DataError("it is a tar archive. Unpack the table first.")
     rest = chunks(stream, source.encoding, source.skip_rows)
-    first = next(rest, None)
+    first = first_of(rest)
     if first is None:
         raise DataError("it is empty after --skip-rows." if source.skip_rows else "it is empty.")
     readers = (read for test, read in _TEXTS if source.separator is None and test(first, job.request))

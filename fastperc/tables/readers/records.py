@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from fastperc.base import limits
+from fastperc.base.threads import spans
 from fastperc.errors import DataError, quoted
 from fastperc.tables.readers import streams
 from fastperc.tables.readers.plan import Job, Opened
@@ -24,6 +25,7 @@ _START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?P<array>\[)?(?=\s*\{\s*(?:"|\}\s*[,
 _BETWEEN = b" \t\r\n,"
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+")|NaN')
 _MOST_HELD = 16 << 20  # bytes, between the pass that finds the keys and the one that reads them
+_RECORDS_AT_ONCE = 1000  # finding their keys takes time in records times keys
 _BATCH_CELLS = 1 << 21
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")] = 1
@@ -65,8 +67,8 @@ def _records(stream: Stream) -> Iterator[list[bytes]]:
         count += len(pieces) // 2
         rest = data[bounds[-1] :]
         limits.check(len(rest), limits.LINE_BYTES, "bytes or more", f"record {count + 1:,}")
-        if pieces:
-            yield pieces[1::2]
+        records = pieces[1::2]
+        yield from (records[part] for part in spans(len(records), _RECORDS_AT_ONCE))
     if rest.strip(_BETWEEN) != (b"]" if start["array"] else b""):
         raise DataError(f"its JSON breaks off in or before record {count + 1:,}. Is the file cut off?")
 

@@ -17,6 +17,7 @@ from fastperc.errors import DataError
 
 CHUNK_BYTES = 4 << 20
 _HEAD_BYTES = 1 << 16
+_FEWEST_LINES = 12
 
 
 class Readable(Protocol):
@@ -136,6 +137,16 @@ class Text(NamedTuple):
 
     first: Chunk
     rest: Iterator[Chunk]
+
+
+def first_of(chunks: Iterator[Chunk]) -> Chunk | None:
+    """With enough lines to guess from, however long they are."""
+    first = next(chunks, None)
+    while (
+        first and first.lines < _FEWEST_LINES and len(first.data) < limits.LINE_BYTES and (more := next(chunks, None))
+    ):
+        first = first.followed_by(more)
+    return first
 
 
 def count_bytes(data: bytes, byte: bytes) -> int:

@@ -10,7 +10,7 @@ import polars as pl
 
 from fastperc.errors import DataError, listed, quoted, require
 from fastperc.tables.readers.header import sample_rows, top_of
-from fastperc.tables.readers.plan import Job, Opened
+from fastperc.tables.readers.plan import Job, Opened, Request
 from fastperc.tables.readers.polars_rows import PolarsRows
 from fastperc.tables.readers.sheets import Survey, survey
 from fastperc.tables.readers.totals import refuse_totals
@@ -38,17 +38,17 @@ def _refusing_damage() -> Iterator[None]:
         raise DataError(f"it is a damaged workbook ({quoted(error, 100)}). Save it again, or as CSV.") from None
 
 
-def _chosen(sheets: dict[str, Survey], wanted: str | None, may_be_narrow: bool) -> str:
+def _chosen(sheets: dict[str, Survey], wanted: str | None, request: Request) -> str:
     if wanted is not None:
-        named = [name for name in sheets if name == wanted] or [
-            name for name in sheets if folded(name) == folded(wanted)
-        ]
+        named = [name for name in sheets if name == wanted]
+        named = named or [name for name in sheets if folded(name) == folded(wanted)]
         if named:
             return named[0]
-        if not may_be_narrow or len(sheets) > 1:  # a later workbook may call its only sheet otherwise
+        if request.is_first or len(sheets) > 1:  # a later workbook may call its only sheet otherwise
             raise DataError(f"--sheet {quoted(wanted)} is none of its sheets: {listed(list(sheets), 20)}.")
+    narrowest = len(request.known.features) if request.known else request.width or 2
     filled = [name for name, sheet in sheets.items() if sheet.rows]
-    tables = [name for name in filled if sheets[name].rows > 1 and (may_be_narrow or sheets[name].width > 1)] or filled
+    tables = [name for name in filled if sheets[name].rows > 1 and sheets[name].width >= narrowest] or filled
     if not tables:
         raise DataError("it is empty.")
     if len(tables) > 1:
@@ -73,7 +73,7 @@ def open_workbook(archive: zipfile.ZipFile, packed_size: int, job: Job) -> Opene
 
     source = job.source
     sheets = survey(archive, packed_size)
-    name = _chosen(sheets, source.sheet, not job.request.is_first)
+    name = _chosen(sheets, source.sheet, job.request)
     assert archive.fp is not None
     archive.fp.seek(0)
     with _refusing_damage():
