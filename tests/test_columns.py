@@ -107,6 +107,8 @@ def test_any_float_reads_back(values, spelling):
 
 def test_a_few_values_in_several_units_are_grades():
     assert column(["1st", "2nd", "3rd"] * 2).roles["a"] == "category"
+    years = ["< 1 year", "1 year", *(f"{n} years" for n in range(2, 10)), "10+ years", "n/a"]
+    assert column(years * 9).roles["a"] == "category"
     assert column(["1st", "2nd", "3rd"] * 200).roles["a"] == "category"
 
 
@@ -126,6 +128,12 @@ def test_a_mark_that_fits_two_readings_is_refused(mark, separator, late):
         column(cells, separator)
     assert column(cells, separator, decimal=mark)["a"][-4:] == [2.203, 850, 1, 17]
     assert column(cells, separator, decimal=swapped(mark))["a"][-4:] == [2203, 850, 1000, 17]
+
+
+@pytest.mark.parametrize("spelling", ["${:,}", "{:,} EUR", "{:,} €"])
+def test_money_has_no_three_decimals(spelling):
+    cells = [spelling.format(amount) for amount in (2203, 850, 0, 114_986)]
+    assert column(cells)["a"] == column(list(map(swapped, cells)), ";")["a"] == [2203, 850, 0, 114_986]
 
 
 def test_another_column_or_the_training_file_settles_the_mark():

@@ -95,6 +95,7 @@ SAME = {
     "JSON Lines": json_lines(RECORDS),
     "JSON Lines, keys left out": json_lines({k: v for k, v in one.items() if v is not None} for one in RECORDS),
     "JSON Lines with NaN": "\ufeff" + json_lines(RECORDS).replace("null", "NaN").replace("\n", "\r\n\r\n"),
+    "JSON Lines below a comment": "# made in May\n" + json_lines(RECORDS),
     "JSON array": json.dumps(RECORDS, default=str),
     "JSON array, indented and nested": json.dumps(
         [one | {"tags": [{"a": "]"}]} for one in RECORDS], default=str, indent=2
@@ -151,6 +152,8 @@ REFUSED = {
     "cut-off JSON": (SAME["JSON array"][:-1], "cut off"),
     "cut-off JSON Lines": (SAME["JSON Lines"][:-9], "record 40.*cut off"),
     "bad JSON": (SAME["JSON Lines"] + '{"amount": 1,, }\n', "record 41 is not valid JSON"),
+    "JSON below a title": ("Sales\n" + SAME["JSON Lines"], "JSON below other lines"),
+    "infinity in JSON": (SAME["JSON Lines"] + '{"amount": Infinity}', "record 41 .*Infinity"),
     "JSON of lists": ("[[1, 2], [3, 4]]", "no JSON object"),
     "JSON of columns": (json.dumps(COLUMNS, default=str), 'orient="records"'),
     "a word in JSON": (json_lines([*RECORDS, RECORDS[0] | {"amount": "oops"}]), "record 41, column 'amount': 'oops'"),

@@ -20,6 +20,7 @@ from fastperc.tables.times import is_time_like, parse_times
 
 _PROBED = 200  # cells, evenly spread over the pool
 _FEW = 10  # distinct values that may be grades, such as 0, 1, 2 and 3+
+_MOST_GRADES = 30  # where some are bounds, such as "< 1 year" and "10+ years"
 _FEWEST_SENTENCES = 100  # distinct ones; fewer are categories, unless they are nearly unique
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # scripts without spaces between words
 _WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\s{_UNSPACED}]*[^\W\d_][^\s{_UNSPACED}]*")
@@ -113,7 +114,7 @@ def _likely_kinds(present: list[str], context: Context) -> list[str]:
 
 
 def _is_meant(cells: Spelled, parsed: Parsed) -> bool:
-    """Whether the column is meant to be of the parsed kind. A stray word does not make it categories: it is an error."""
+    """Whether the column is meant to be of the parsed kind. A stray word in it is an error, and no category."""
     if not parsed.strays.any() and not parsed.conflict:
         return True
     counts = np.bincount(cells.codes, minlength=cells.pool.size)
@@ -131,8 +132,9 @@ def _is_meant(cells: Spelled, parsed: Parsed) -> bool:
         is_rare = sum(int(counts[n]) for n in alike if cells.pool.at(n) == odd) < min(5, present / 10)
         return parsed.format.kind == TIME or distinct > _FEW or parsed.format.unit is None or is_rare
     meant = is_spoiled(distinct, len(words)) or strays <= present / (10 if len(words) > _FEW else 2)
-    regular = any(count >= max(5, present / 20) and not is_number_like(word) for word, count in words.items())
-    return meant and not (regular and distinct + len(words) <= _FEW)
+    regular = [word for word, count in words.items() if count >= max(5, present / 20) and not is_number_like(word)]
+    most_grades = _MOST_GRADES if any(map(str.isdigit, "".join(regular))) else _FEW
+    return meant and not (regular and distinct + len(words) <= most_grades)
 
 
 def _problem(name: str, cells: Spelled, parsed: Parsed, wanted: Format | None, context: Context) -> str | None:

@@ -130,8 +130,8 @@ def _labelled(labels: Labels, gaps: Collection[str], skip: bool, table: Table) -
         numbers = np.where(values != values, UNLABELLED, values > np.float64(labels.threshold)).astype(np.int16)
     if not skip and numbers.min(initial=0) == UNLABELLED:
         raise DataError(
-            f"{table.origin.name}: {table.where(int(numbers.argmin()))} has no label. Label the row, or leave such rows "
-            "out with --skip-unlabelled. If its cell is a class, say with --missing which cells are gaps."
+            f"{table.origin.name}: {table.where(int(numbers.argmin()))} has no label. Label the row, or leave such "
+            "rows out with --skip-unlabelled. If its cell is a class, say with --missing which cells are gaps."
         )
     return Labelled(table, numbers)
 

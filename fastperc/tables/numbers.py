@@ -163,6 +163,8 @@ def _decimal_mark(reads: list[_Read], given: str | None, hints: list[str | None]
         return "." if doubtful[0].spelling.separator == "." else usual or ".", None
     separator = doubtful[0].spelling.separator
     other = "." if separator == "," else ","
+    if re.search(f"[{_MONEY}]|{_CODES}", doubtful[0].spelling.unit.upper()):  # sums of money have no three decimals
+        return other, None
     complaint = (
         f"may have a decimal mark or a thousands separator. Give --decimal {separator} for the first, "
         f"or --decimal {other} for the second"

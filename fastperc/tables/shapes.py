@@ -44,6 +44,8 @@ class Group(NamedTuple):
 
     def without(self, text: str) -> "Group":
         wanted = np.frombuffer(text.encode(), np.uint8)
+        if not (self.cells[:, 0] == wanted[0]).any():
+            return self
         others = (self.cells != wanted).any(axis=1)
         return Group(self.shape, self.members[others], self.cells[others])
 

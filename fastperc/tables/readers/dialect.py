@@ -77,6 +77,8 @@ def _refuse_other_files(text: str) -> None:
         raise DataError("it is a web page, not a table. The download probably failed; fetch the raw file.")
     if start.startswith("version https://git-lfs"):
         raise DataError("it is a Git LFS pointer, not the data. Run: git lfs pull")
+    if re.match(r'(?:.*\n){1,3}\[?\{\s*"[^"\n]+"\s*:', text):
+        raise DataError(f"it holds JSON below other lines ({quoted(start.partition(chr(10))[0])}). Delete those.")
 
 
 def sniff(chunk: Chunk, source: Source, request: Request) -> Dialect:

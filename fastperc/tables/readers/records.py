@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
+from typing import NoReturn
 
 import numpy as np
 import polars as pl
@@ -21,7 +22,10 @@ from fastperc.tables.readers.typed import Type, open_typed
 from fastperc.tables.schema import column_names
 from fastperc.tables.table import Layout
 
-_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?P<array>\[)?(?=\s*\{\s*(?:"|\}\s*[,\]{])|(?<=\[)\s*(?:\[|\]\s*$))')
+_START = re.compile(
+    rb"(?:\xef\xbb\xbf)?(?:\s++|(?:#|//)[^\n]*+)*+"  # comments are no JSON, but people add them
+    rb'(?P<array>\[)?(?=\s*\{\s*(?:"|\}\s*[,\]{])|(?<=\[)\s*(?:\[|\]\s*$))'
+)
 _BETWEEN = b" \t\r\n,"
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+")|NaN')
 _MOST_HELD = 16 << 20  # bytes, between the pass that finds the keys and the one that reads them
@@ -80,6 +84,10 @@ def _as_lines(records: list[bytes]) -> bytes:
     return lines
 
 
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is no usable number")
+
+
 @contextmanager
 def _refusing_damage(lines: bytes, before: int) -> Iterator[None]:
     try:
@@ -87,7 +95,7 @@ def _refusing_damage(lines: bytes, before: int) -> Iterator[None]:
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         for n, line in enumerate(lines.split(b"\n"), before + 1):
             try:
-                json.loads(line)
+                json.loads(line, parse_constant=_refuse_constant)
             except ValueError as fault:
                 raise DataError(
                     f"record {n:,} is not valid JSON ({getattr(fault, 'msg', fault)}). Repair it."

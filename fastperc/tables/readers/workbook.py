@@ -1,5 +1,6 @@
 """Excel's .xlsx, through fastexcel."""
 
+import logging
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,8 @@ from fastperc.tables.table import Layout
 
 _TITLE_ROWS = 100
 _DAYS_OF_CLOCKS = datetime(1899, 12, 30), datetime(1900, 1, 1)
+
+logging.getLogger("fastexcel").addHandler(logging.NullHandler())  # or it prints a line for each empty column
 
 
 def is_workbook(archive: zipfile.ZipFile) -> bool:
