@@ -97,7 +97,7 @@ def _confusion(axes: Axes, report: Report, rows: str) -> None:
                 "white" if shade[i, j] > 0.6 else "black",
             )
             axes.text(j, i, count, ha="center", va="center", fontsize=size, color=colour)
-    slanted = {"rotation": 45, "ha": "right"} if max(map(len, names)) * len(kept) > 40 else {}
+    slanted: dict[str, Any] = {"rotation": 45, "ha": "right"} if max(map(len, names)) * len(kept) > 40 else {}
     axes.set_xticks(range(len(kept)), names, **slanted)
     axes.set_yticks(range(len(kept)), names)
     some = f", {len(kept)} largest classes" if len(kept) < len(report.classes) else ""

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from fastperc.base.arrays import Array
-from fastperc.errors import SettingsError
+from fastperc.errors import SettingsError, prefix_errors
 from fastperc.settings import Settings, checked, resumed
 from fastperc.tables.inputs import Input
 from fastperc.tables.loading import load_training
@@ -112,7 +112,8 @@ class Trainer:
         if earlier and stream and len(earlier.history) >= _STREAM_HISTORY:
             earlier = replace(earlier, history=earlier.history[1 - _STREAM_HISTORY :])
         job = Job(self._given, earlier, initial and Initial(*initial), validation is not None, stream)  # type: ignore[arg-type]
-        setup = set_up(job, loaded.schema, loaded.examples, settings)
+        with prefix_errors(loaded.summaries[0].name):
+            setup = set_up(job, loaded.schema, loaded.examples, settings)
         announce(setup.whole.first(lambda data: data.features.report(data.examples, training=True)))
         test_rows, validation_rows = (_other_rows(setup.start, given, rows) for rows in (test, validation))
         return Run(setup, test_rows, validation_rows, train_accuracy, sources=loaded.summaries)

@@ -89,3 +89,18 @@ def process(args, **options):
 
 def python(code, **options):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300, **options)
+
+
+def training_rows(run):
+    return run.setup.training.first(lambda data: data)
+
+
+def messages(rows=200, seed=0):
+    """Sentences, of which two words tell the label."""
+    rng = np.random.default_rng(seed)
+    filler = ["the", "a", "it", "was", "very", "quite", "film", "plot", "and", "so", "this", "story"]
+    telling = {"good": ["fine", "great", "lovely"], "bad": ["dull", "awful", "weak"]}
+    labels = rng.choice(list(telling), rows)
+    return [["label", "text"]] + [
+        [label, " ".join(rng.permutation([*rng.choice(filler, 6), *rng.choice(telling[label], 2)]))] for label in labels
+    ]

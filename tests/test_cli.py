@@ -17,7 +17,7 @@ from fastperc import Model, Trainer
 def trained(cli):
     write("train.csv", animals())
     write("test.csv", animals(30, seed=1))
-    cli("train train.csv -o model.npz --calibrate")
+    cli("train train.csv -o model.npz --calibrate --features plain")
     return Model.load("model.npz")
 
 
@@ -48,21 +48,21 @@ def test_json_reports_the_accuracy_of_predict(cli):
     X, y = blobs(300)
     write("train.csv", table(X[:200], y[:200]))
     write("test.csv", table(X[200:], y[200:]))
-    *epochs, done = cli("train train.csv test.csv --json -o model.npz").events
+    *epochs, done = cli("train train.csv test.csv --features plain --json -o model.npz").events
     assert [(epoch["event"], epoch["epoch"]) for epoch in epochs] == [("epoch", n) for n in range(1, 31)]
     assert {"mistakes", "test_errors", "test_accuracy", "seconds", "samples_per_second"} <= epochs[0].keys()
     assert (done["event"], done["train_rows"], done["features"], done["classes"]) == ("done", 200, 7, [0, 1, 2])
     assert done["test_accuracy"] == np.mean(np.array(cli("predict model.npz test.csv").out.split(), int) == y[200:])
-    alone = cli("train train.csv --json").events[-1]
+    alone = cli("train train.csv --json --features plain").events[-1]
     assert (alone["test_accuracy"], alone["train_accuracy"]) == (None, Model.load("model.npz").score("train.csv"))
-    assert "Training accuracy" in cli("train train.csv").out
+    assert "Training accuracy" in cli("train train.csv --features plain").out
 
 
 def test_options_reach_the_trainer(cli):
     X, y = blobs()
     write("data.csv", table(X, y))
     options = "--rule pa2 --multiclass ovr --penalty elasticnet --alpha 0.01 --l1-ratio 0.5"
-    options += " --class-weight 0=2 --no-intercept --seed 3"
+    options += " --class-weight 0=2 --no-intercept --seed 3 --features plain"
     cli(f"train data.csv {options} --epochs 2 -o model.npz")
     cli("train data.csv --resume model.npz --epochs 3 -o model.npz")
     settings = {"rule": "pa2", "multiclass": "ovr", "penalty": "elasticnet", "alpha": 0.01, "l1_ratio": 0.5}
@@ -84,7 +84,7 @@ def test_predict(cli, trained):
 
 def test_eval_agrees_with_scikit_learn(cli):
     X, y = blobs(300)
-    cli(f"train {write('train.csv', table(X, y))} -o model.npz")
+    cli(f"train {write('train.csv', table(X, y))} --features plain -o model.npz")
     y[:5] = 7
     (report,) = cli(f"eval model.npz {write('test.csv', table(X, y))} --json").events
     predicted = Model.load("model.npz").predict(X)

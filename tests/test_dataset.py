@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from helpers import animals, assert_same, blobs, libsvm, table, text_of, write
+from helpers import animals, assert_same, blobs, libsvm, table, text_of, training_rows, write
 
-from fastperc import DataError, Source, Trainer, cross_validate, limits
+from fastperc import DataError, Source, Trainer, cross_validate
+from fastperc.base import limits
 
 X, Y = blobs(4000, 12)
 
@@ -19,7 +20,9 @@ def test_parts_share_one_schema():
     rows.sort(key=lambda row: row[-1])
     for n in range(3):  # each has one class, and the last has its columns in another order
         write(f"parts/{n}.csv", [row[:: -1 if n == 2 else 1] for row in [header, *rows[30 * n : 30 * n + 30]]])
-    whole, parts = Trainer().fit(write("whole.csv", [header, *rows])), Trainer().fit("parts/*.csv")
+    whole, parts = (
+        Trainer(features="plain").fit(rows) for rows in (write("whole.csv", [header, *rows]), "parts/*.csv")
+    )
     assert parts.feature_names == whole.feature_names
     np.testing.assert_allclose(parts.decision_function("parts/*.csv"), whole.decision_function("whole.csv"))
     write("parts/3.csv", [header[1:-2] + header[-1:], [1, "fur", "cat"]])
@@ -40,12 +43,15 @@ def test_sparse_parts_may_differ_in_width():
 )
 @pytest.mark.parametrize("cache", [True, False])
 def test_streaming_in_file_order_equals_memory(squeeze, content, options, cache):
-    source, trainer = Source(write("data", content), cache=cache), Trainer(shuffle=False, epochs=2, **options)
+    source, trainer = (
+        Source(write("data", content), cache=cache),
+        Trainer(shuffle=False, epochs=2, features="plain", **options),
+    )
     expected = trainer.fit(source)
     scores, hardest = expected.decision_function(source), expected.hardest(source)
     squeeze()
     run = trainer.start(source)
-    assert not run.data.resident
+    assert not training_rows(run).resident
     model = run.finish()
     assert_same(model, expected)
     np.testing.assert_array_equal(model.decision_function(source), scores)
@@ -55,16 +61,16 @@ def test_streaming_in_file_order_equals_memory(squeeze, content, options, cache)
 def test_a_streamed_file_sorted_by_class_trains_well(squeeze):
     order = np.argsort(Y)
     path = write("sorted.csv", table(X[order], Y[order]))
-    expected = Trainer(epochs=3).fit(path).score(X, Y)
+    expected = Trainer(epochs=3, features="plain").fit(path).score(X, Y)
     squeeze()
-    run = Trainer(epochs=3).start(path)
-    blocks = list(run.data.blocks(np.random.default_rng(0).shuffle))
+    run = Trainer(epochs=3, features="plain").start(path)
+    blocks = list(training_rows(run).blocks(np.random.default_rng(0).shuffle))
     assert len(blocks) > 10
     assert sorted(row.tobytes() for block in blocks for row in block.rows) == sorted(
         row.tobytes() for row in X.astype(np.uint8)
     )
     assert run.finish().score(X, Y) > expected - 0.01
-    assert cross_validate(path, epochs=3).best.mean > expected - 0.02
+    assert cross_validate(path, epochs=3, features="plain").best.mean > expected - 0.02
     with pytest.raises(DataError, match="--kernel needs all rows"):
         Trainer(kernel="rbf").fit(path)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 import pytest
-from helpers import ROOT, animals, table, write
+from helpers import ROOT, animals, messages, table, write
 
 from fastperc.cli import main
 
@@ -27,6 +27,7 @@ def test_examples_run(page, cli, mnist):
     for name, rows in {"data/mnist_train": 0, "data/mnist_test": 1, "parts/a": 2, "parts/b": 3}.items():
         write(f"{name}.csv", table(mnist[0][rows:1200:4], mnist[1][rows:1200:4], header=False))
     write("animals.csv", animals())
+    write("messages.csv", messages())
     write("new.csv", [row[:-1] for row in animals(9, seed=1)])
     for command in re.findall(r"^\$ fastperc (.*)", "".join(blocks(page, "console")), re.MULTILINE):
         cli(shlex.split(command))
@@ -51,7 +52,7 @@ def test_every_option_is_documented():
 def test_imports_run_one_way():
     first_table = (ROOT / "docs/architecture.md").read_text().split("\n\n")[2].splitlines()[2:]
     layer = {name: n for n, row in enumerate(first_table) for name in re.findall(r"`(\w+)`", row.split("|")[1])}
-    homes = {"numba": "kernels", "llvmlite": "kernels", "polars": "data", "click": "cli", "rich": "cli"}
+    homes = {"numba": "kernels", "llvmlite": "kernels", "polars": "tables", "click": "cli", "rich": "cli"}
     for path in set((ROOT / "fastperc").rglob("*.py")) - set((ROOT / "fastperc").glob("__*")):
         own = path.relative_to(ROOT / "fastperc").with_suffix("").parts[0]
         for node in ast.walk(ast.parse(path.read_text())):
@@ -65,5 +66,5 @@ def test_imports_run_one_way():
 def test_the_packages_hold_the_code_and_no_data():
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", ".", ROOT], check=True)
     with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel, tarfile.open(next(Path().glob("*.gz"))) as sdist:
-        assert {"fastperc/py.typed", "fastperc/data/cache.py"} <= set(wheel.namelist())
+        assert {"fastperc/py.typed", "fastperc/tables/readers/delimited.py"} <= set(wheel.namelist())
         assert not [name for name in wheel.namelist() + sdist.getnames() if name.endswith((".gz", ".csv"))]

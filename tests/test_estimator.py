@@ -1,5 +1,6 @@
 import multiprocessing
 import pickle
+import pickletools
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -93,7 +94,7 @@ def test_own_validation_rows_learning_curves_and_probabilities():
     fitted = Perceptron(early_stopping=True, keep_best=True, probability=True, max_iter=500)
     fitted.fit(X[:400], y[:400], validation=(X[400:], y[400:]))
     assert fitted.n_iter_ == len(fitted.history_) < 500
-    assert fitted.score(X[400:], y[400:]) == max(epoch.validation_accuracy for epoch in fitted.history_)
+    assert fitted.model_.epoch == 1 + np.argmax([epoch.validation_accuracy for epoch in fitted.history_])
     assert (fitted.predict_proba(X).argmax(axis=1) == y).mean() > 0.7
     assert not hasattr(Perceptron(), "predict_proba")
 
@@ -123,3 +124,59 @@ def test_changed_parameters_keep_the_scaling_and_restart_a_kernel():
     assert fitted.set_params(eta0=0.5, n_jobs=np.int64(-1)).partial_fit(X[:9], y[:9]).model_.state.scaling is scaling
     kernel = KernelPerceptron(warm_start=True).fit(X, y).set_params(gamma=0.1).fit(X, y)
     np.testing.assert_array_equal(kernel.support_, KernelPerceptron(gamma=0.1).fit(X, y).support_)
+
+
+@pytest.mark.parametrize("kind", [Perceptron, KernelPerceptron])
+def test_a_warm_refit_has_the_classes_of_its_own_rows(kind):
+    X, y = blobs()
+    fitted = kind(warm_start=True).fit(X, y).fit(X, y + 10)
+    assert fitted.classes_.tolist() == [10, 11, 12]
+    np.testing.assert_array_equal(fitted.predict(X), kind().fit(X, y + 10).predict(X))
+
+
+def test_it_takes_the_extreme_values_that_scikit_learn_takes():
+    X, y = blobs(200, classes=2)
+    options = {"penalty": "l2", "alpha": 1, "max_iter": 2}
+    theirs = linear_model.Perceptron(tol=None, shuffle=False, **options).fit(X, y)
+    np.testing.assert_allclose(Perceptron(**LIKE_THEIRS, **options).fit(X, y).coef_, theirs.coef_, atol=1e-6)
+    assert Perceptron(early_stopping=True, validation_fraction=0.95).fit(X, y).history_[0].rows == 10
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("max_iter", 0), ("eta0", -1), ("margin", -1), ("n_jobs", 0), ("class_weight", "even")]
+)
+def test_errors_name_parameters_and_not_flags(name, value):
+    with pytest.raises(ValueError, match=f"^{name} must be") as caught:
+        Perceptron(**{name: value}).fit(*blobs())
+    assert "--" not in str(caught.value)
+
+
+@pytest.mark.parametrize("kind", [Perceptron, KernelPerceptron])
+def test_the_likeliest_class_is_predicted_and_class_weights_still_count(kind):
+    rng = np.random.default_rng(0)
+    y = rng.random(4000) < 0.02
+    X = rng.normal(size=(4000, 3)) + y[:, None]
+    fitted = kind(class_weight="balanced", probability=True, validation_fraction=0.3).fit(X, y)
+    np.testing.assert_array_equal(fitted.predict(X), fitted.predict_proba(X).argmax(axis=1))
+    np.testing.assert_array_equal(fitted.predict(X), fitted.decision_function(X) > 0)
+    assert fitted.predict(X)[y].mean() > 0.5
+
+
+@pytest.mark.parametrize("kind", [Perceptron, KernelPerceptron])
+def test_a_pickle_names_no_module_inside_the_package(kind):
+    X, y = blobs()
+    fitted = kind(probability=True).fit(X, y)
+    for thing in (fitted, fitted.model_):
+        content = pickle.dumps(thing)
+        names = [arg for _, arg, _ in pickletools.genops(content) if isinstance(arg, str) and "fastperc" in arg]
+        assert set(names) == {"fastperc"}
+        np.testing.assert_array_equal(pickle.loads(content).predict_proba(X), thing.predict_proba(X))
+
+
+def test_sparsify_keeps_the_predictions():
+    X, y = blobs()
+    fitted = Perceptron().fit(X, y)
+    expected = fitted.predict(X)
+    assert sparse.issparse(fitted.sparsify().coef_)
+    np.testing.assert_array_equal(fitted.predict(X), expected)
+    assert isinstance(fitted.densify().coef_, np.ndarray)

@@ -5,13 +5,15 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import FASTPERC, ROOT, assert_same, blobs, process, python, table, write
+from helpers import FASTPERC, ROOT, animals, assert_same, blobs, process, python, table, write
 
-from fastperc import DataError, Model, Trainer, notices
+from fastperc import DataError, Model, Trainer
+from fastperc.base import digests, files, notes, system
 
 X, Y = blobs(3000)
 
@@ -33,7 +35,7 @@ def launch(args, **options):
 
 KILLED_AT_EACH_STEP = """
 import os, signal, sys
-import fastperc.run, numba
+import fastperc.training.run, filelock, numba
 from fastperc import Model, Trainer
 import numpy as np
 old = Model.load("model.npz")
@@ -60,7 +62,9 @@ print(step)
 
 
 @pytest.mark.parametrize(
-    "action", ["Model.load('new.npz').save('model.npz')", "Trainer(epochs=2).fit('data.csv')"], ids=["model", "cache"]
+    "action",
+    ["Model.load('new.npz').save('model.npz')", "Trainer(epochs=2, features='plain').fit('data.csv')"],
+    ids=["model", "cache"],
 )
 def test_kill_9_at_every_file_operation(action):
     Trainer(epochs=1).fit(X, Y).save("model.npz")
@@ -68,7 +72,7 @@ def test_kill_9_at_every_file_operation(action):
     result = python(KILLED_AT_EACH_STEP.replace("ACTION", action))
     assert result.returncode == 0, result.stderr
     assert int(result.stdout) > 5
-    assert_same(Trainer(epochs=2).fit("data.csv"), Model.load("new.npz"))
+    assert_same(Trainer(epochs=2, features="plain").fit("data.csv"), Model.load("new.npz"))
     assert not litter()
 
 
@@ -127,9 +131,9 @@ def test_a_source_that_changes_while_it_is_read(monkeypatch):
     def append(*_):
         with open("data.csv", "a") as file:
             file.write("0,1,1,1,1,1,1,1\n")
-        notices.watchers.clear()
+        notes.watchers.clear()
 
-    monkeypatch.setattr(notices, "watchers", [append])
+    monkeypatch.setattr(notes, "watchers", [append])
     with pytest.raises(DataError, match="changed while it was being read"):
         Trainer().fit("data.csv")
     assert Trainer().fit("data.csv").history[0].rows == 3001
@@ -150,7 +154,8 @@ def test_ctrl_c_keeps_the_finished_epochs_and_any_earlier_model(earlier):
     if earlier:
         write("model.npz", "earlier")
     run = launch(
-        "train data.csv --epochs 10000000 -o model.npz", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        "train data.csv --features plain --epochs 10000000 -o model.npz",
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     for _ in range(5):
         run.stdout.readline()
@@ -167,11 +172,11 @@ PAST_A_LIMIT = {
     "columns": (lambda: ("0," * 1_000_001 + "1\n") * 2, "limit is 1,000,000"),
     "classes": (lambda: "label,a\n" + "".join(f"c{n},1\n" for n in range(10_001)) * 3, "over 10,000"),
     "categories": (
-        lambda: "label,a\n" + "".join(f"{n % 2},c{max(0, n - 3000)}\n" for n in range(1_004_000)),
+        lambda: "label,a\n" + "".join(f"{n % 2},c{n // 3}\n" for n in range(3_004_000)),
         "over 1,000,000",
     ),
     "index": (lambda: "1 4294967297:1\n", "134,217,727"),
-    "weights": (lambda: "".join(f"{n % 9} 134217727:1\n" for n in range(99)), "536,870,912"),
+    "weights": (lambda: "".join(f"{n % 9999} {n + 50}:1\n" for n in range(60_000)), "536,870,912"),
     "line": (lambda: "a" * (70 << 20), "no line end"),
 }
 
@@ -189,3 +194,126 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory(limit):
     assert result.returncode == 1
     assert result.stderr.startswith("Error: big.txt")
     assert mention in result.stderr
+
+
+@pytest.mark.parametrize("folder", ["tables", "kernels"])
+def test_editing_any_source_file_that_shapes_a_cache_retires_it(folder, monkeypatch):
+    shutil.copytree(ROOT / "fastperc", "fastperc")
+    monkeypatch.setattr(digests, "PACKAGE", Path("fastperc"))
+    version = digests.code_version.__wrapped__
+    shaping = [path for top in (folder, "base") for path in Path("fastperc", top).rglob("*.py")]
+    assert any(len(path.parts) > 3 for path in shaping)
+    for path in shaping:
+        before = version(folder)
+        path.write_text(path.read_text() + "#")
+        assert version(folder) != before, path
+
+
+def test_an_edited_reader_misses_the_cache():
+    shutil.copytree(ROOT / "fastperc", "fastperc")  # `python -m` finds this copy first
+    command = "train data.csv --classic --epochs 1"
+    assert ["cache hit" in process(command, check=True).stderr for _ in range(2)] == [False, True]
+    with open("fastperc/tables/readers/delimited.py", "a") as file:
+        file.write("#")
+    assert "cache miss" in process(command, check=True).stderr
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "del numba.core.compiler.CompileResult._rebuild",
+        "del numba.core.compiler.CompileResult._reduce; numba.core.compiler.CompileResult._rebuild = None",
+        "numba.core.caching.NullCache.__setattr__ = lambda *args: None.gone",
+        "del numba.core.cpu.CPUTargetOptions",
+    ],
+    ids=["loading", "saving", "the hook", "the options"],
+)
+def test_it_still_runs_if_numba_changes_its_internals(change):
+    code = f"import numba; {change}; from fastperc.cli import run; run()"
+    command = [sys.executable, "-c", code, "train", "data.csv", "--classic", "--threshold", "0", "-o", "model.npz"]
+    subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": "kernels"}, check=True, capture_output=True)
+    assert_same(Model.load("model.npz"), Trainer(classic=True, threshold=0).fit(X, Y))
+
+
+def test_another_hosts_draft_is_left_alone_until_it_is_old(monkeypatch):
+    """Its lock is free here, as it would be on a network drive."""
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr(files.platform, "node", lambda: "another host")
+        theirs = Path(files._own_prefix() + "1")
+    ours = Path(files._own_prefix() + "2")
+    theirs.mkdir()
+    ours.mkdir()
+    with files.draft_folder(Path()) as live:
+        files.sweep(Path())
+        assert (theirs.exists(), ours.exists(), live.exists()) == (True, False, True)
+    os.utime(theirs, (0, 0))
+    files.sweep(Path())
+    assert not litter()
+
+
+@pytest.mark.parametrize(
+    ("listing", "contents"),
+    [
+        ("0::/job/step", {"job/memory.max": "7000", "job/step/memory.max": "max", "job/cpu.max": "50000 100000"}),
+        (
+            "4:memory:/job/step\n3:cpu,cpuacct:/job",
+            {
+                "memory/job/step/memory.limit_in_bytes": "7000",
+                "cpu,cpuacct/cpu.cfs_quota_us": "-1",
+                "cpu,cpuacct/cpu.cfs_period_us": "100000",
+                "cpu,cpuacct/job/cpu.cfs_quota_us": "50000",
+                "cpu,cpuacct/job/cpu.cfs_period_us": "100000",
+            },
+        ),
+    ],
+    ids=["version 2", "version 1"],
+)
+def test_the_limits_of_the_process_own_cgroup_count(monkeypatch, listing, contents):
+    for name, content in contents.items():
+        write(f"cgroup/{name}", content)
+    monkeypatch.setattr(system, "_PROC_CGROUP", Path(write("listing", listing)))
+    monkeypatch.setattr(system, "_CGROUP_ROOT", Path("cgroup"))
+    monkeypatch.setattr(system, "_cpu_quota", system._cpu_quota.__wrapped__)
+    assert (system.usable_memory(), system.cores()) == (7000, 1)
+
+
+def test_memory_follows_the_features_that_occur_and_the_confusions_that_occur():
+    def capped(command):
+        env = os.environ | {"POLARS_MAX_THREADS": "2"}
+        result = process(command, env=env, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (10**9,) * 2))
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    write("wide.svm", "0 5:1\n1 100000000:1\n2 77:1 130000000:2\n" * 2)
+    capped("train wide.svm -o wide.npz --threads 2")
+    assert capped("predict wide.npz wide.svm --threads 2").split() == ["0", "1", "2"] * 2
+    assert "feature 100000000" in capped("inspect wide.npz")
+    labels = np.arange(30_000) % 10_000
+    write("many.csv", table(np.column_stack([labels % 7, labels % 11]), labels))
+    Trainer(epochs=1, features="plain").fit("many.csv").save("many.npz")
+    assert "The commonest confusions" in capped("eval many.npz many.csv --memory 100MB --threads 2")
+
+
+FORKED = """
+import multiprocessing, pandas, polars
+from fastperc import FastpercError, Source, Trainer
+model = Trainer().fit("mixed.csv")
+frames = [pandas.read_csv("mixed.csv"), polars.read_csv("mixed.csv")]
+def predict(n):
+    try:
+        return model.predict(frames[n] if n < 2 else Source("mixed.csv", cache=False)).tolist()
+    except FastpercError as error:
+        return str(error)
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    first, second, refusal = pool.map_async(predict, range(3)).get(200)
+assert first == second == predict(0)
+assert "spawn" in refusal
+"""
+
+
+def test_frames_are_predicted_after_a_fork_and_files_name_spawn():
+    header, *rows = animals(3000)
+    extra = [[f"2024-01-{1 + n % 28:02} 10:{n % 60:02}", f"${n % 97}.50"] for n in range(3000)]
+    write("mixed.csv", [["when", "price", *header], *(more + row for more, row in zip(extra, rows, strict=True))])
+    result = python(FORKED)
+    assert result.returncode == 0, result.stderr

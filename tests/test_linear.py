@@ -9,9 +9,13 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn import linear_model
 
-from fastperc import Trainer, workspace
+from fastperc import Trainer
+from fastperc import settings as options_of
 from fastperc.base.arrays import Csr, as_rows, frozen
-from fastperc.linear import Plane
+from fastperc.kernels import rules
+from fastperc.kernels.storage.screened import Screened
+from fastperc.learners.linear import fast_paths
+from fastperc.learners.linear.scorer import LinearScorer
 
 EXACT = [
     {},
@@ -39,6 +43,10 @@ ROUNDED = [
 def fit(X, y, epochs=4, sample_weight=None, **options):
     options = {"shuffle": False, "scale": "none"} | options
     return Trainer(epochs=epochs, **options).fit(X, y, sample_weight=sample_weight)
+
+
+def test_every_rule_that_can_be_chosen_has_a_step():
+    assert rules.RULES.keys() == options_of.RULES.keys()
 
 
 @pytest.mark.parametrize("storage", STORAGES)
@@ -152,13 +160,13 @@ def test_fast_paths_change_nothing(monkeypatch, kind, options, classes):
     X, y = near_ties(classes) if kind == "near ties" else blobs(300, 77, classes, high=255)
     X = X * {"huge": 1e40, "tiny": 1e-40}[kind] if kind in ("huge", "tiny") else STORAGES.get(kind, np.array)(X)
     plain = Trainer(epochs=6, **options).fit(X, y)
-    monkeypatch.setattr(workspace, "worth_screening", lambda *_: True)
-    monkeypatch.setattr(workspace, "WORTH_NARROWING", 0)
+    monkeypatch.setattr(fast_paths, "worth_screening", lambda *_: True)
+    monkeypatch.setattr(fast_paths, "WORTH_NARROWING", 0)
     run = Trainer(epochs=6, **options).start(X, y)
     next(run)
     (part,) = run.learner.parts
     has_none = classes == 2 and (kind == "int16" or (kind == "uint8" and options.keys() & {"rule", "penalty"}))
-    assert has_none or part.screen is not None or part.state.weights.dtype == np.int16
+    assert has_none or isinstance(part.rows, Screened) or part.model.weights.dtype == np.int16
     list(run)
     assert_same(plain, run.model())
     assert [e.mistakes for e in plain.history] == [e.mistakes for e in run.history]
@@ -167,7 +175,7 @@ def test_fast_paths_change_nothing(monkeypatch, kind, options, classes):
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("width", [65, 4096])
 def test_short_weights_widen_before_they_overflow(monkeypatch, classes, width):
-    monkeypatch.setattr(workspace, "WORTH_NARROWING", 0)
+    monkeypatch.setattr(fast_paths, "WORTH_NARROWING", 0)
     y = np.arange(600) % classes
     X = np.full((600, width), 255.0) * (y == 1)[:, None]
     model = fit(X, y, epochs=2, average=False, margin=1e13)
@@ -189,6 +197,6 @@ def test_classes_on_threads_change_nothing(storage):
 def test_scores_equal_the_matrix_product(classes, rows, width):
     rng = np.random.default_rng(0)
     X, weights = rng.integers(0, 256, (rows, width), np.uint8), rng.integers(-99, 99, (classes, width)).astype(float)
-    plane = Plane(weights[: 1 if classes == 2 else None], np.arange(1.0 if classes == 2 else classes), 0.5)
+    plane = LinearScorer(weights[: 1 if classes == 2 else None], np.arange(1.0 if classes == 2 else classes), 0.5)
     picks = frozen(rng.permutation(rows))
     assert np.array_equal(plane.scores(as_rows(X), picks), (X[picks] @ plane.weights.T + plane.intercept) / 2)

@@ -34,6 +34,9 @@ def test_the_textbook_command_cached_or_not(mnist, cli):
             0.8172,
         )
         assert_textbook(Model.load("model.npz"))
+    result = cli("train train.csv test.csv")
+    assert result.err.count("cache hit") == 2  # without --threshold, the entries serve as well
+    assert "Test accuracy 92.91%" in result.out
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float64])

@@ -9,19 +9,33 @@ from scipy import sparse
 
 from fastperc import DataError, Model, ModelError, Trainer
 
+FORMAT_1 = json.loads((FIXTURES / "format-1.json").read_text())
 
-@pytest.mark.parametrize("name", ["linear", "kernel"])
-def test_a_model_of_format_1_predicts_and_resumes_as_it_did(name):
-    model, expected = (
-        Model.load(FIXTURES / f"format-1-{name}.npz"),
-        json.loads((FIXTURES / "format-1.json").read_text())[name],
-    )
-    rows = write("rows.csv", (FIXTURES / "format-1.csv").read_text())
-    assert model.predict(rows).tolist() == expected["labels"]
-    np.testing.assert_allclose(model.decision_function(rows), expected["scores"], atol=1e-9)
-    np.testing.assert_allclose(model.predict_proba(rows)[:, 0], expected["first_probability"], atol=1e-9)
+
+@pytest.mark.parametrize("name", FORMAT_1)
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_model_of_format_1_predicts_resumes_and_is_inspected_as_it_was(name, saved_again, cli):
+    path, expected = FIXTURES / f"format-1-{name}.npz", FORMAT_1[name]
+    if saved_again:
+        Model.load(path).save(path := "again.npz")
+    model = Model.load(path)
+    rows, later = (write(expected[key], (FIXTURES / expected[key]).read_text()) for key in ("rows", "later"))
+    assert model.feature_names == expected["features"]
+    assert model.predict(later).tolist() == expected["labels"]
+    np.testing.assert_allclose(model.decision_function(later), expected["scores"], atol=1e-9)
+    if "first_probability" in expected:
+        np.testing.assert_allclose(model.predict_proba(later)[:, 0], expected["first_probability"], atol=1e-9)
     losses = [epoch.loss for epoch in Trainer(epochs=2).fit(rows, resume=model).history]
     np.testing.assert_allclose(losses, expected["resumed"], atol=1e-9)
+    assert f"Features  {len(expected['features'])};" in cli(["inspect", str(path)]).out
+
+
+def test_large_arrays_are_saved_without_their_zeros():
+    X, y = blobs(200, 40_000, density=0.001)
+    model = Trainer(epochs=2).fit(sparse.csr_array(X), y)
+    model.save("model.npz")
+    assert Path("model.npz").stat().st_size < model.coef.nbytes / 2
+    np.testing.assert_array_equal(Model.load("model.npz").coef, model.coef)
 
 
 def parts_of(model):
@@ -55,7 +69,7 @@ def test_foreign_newer_and_damaged_files():
         (lambda: "other.npz", "not a fastperc model"),
         (lambda: write("data.csv", "a,b\n"), "not a fastperc model"),
         (lambda: write("cut.npz", whole[:-99]), "damaged"),
-        (lambda: rewritten(meta | {"version": 2}, arrays), "Upgrade fastperc"),
+        (lambda: rewritten(meta | {"version": 3}, arrays), "Upgrade fastperc"),
         (lambda: rewritten(meta, arrays | {"state.weights": arrays["state.weights"][:, 1:]}), "damaged"),
         (lambda: rewritten(meta, arrays | {"state.bias": arrays["state.bias"] * np.nan}), "damaged"),
         (lambda: rewritten(meta, arrays | {"state.bias": np.array([{}] * 3)}), "damaged"),
@@ -85,7 +99,7 @@ def slots(value):
 @pytest.mark.parametrize("kernel", [None, "rbf"])
 def test_no_edited_field_ends_in_a_traceback(kernel):
     rows = write("animals.csv", animals())
-    meta, arrays = parts_of(Trainer(epochs=1, calibrate=True, kernel=kernel).fit(rows))
+    meta, arrays = parts_of(Trainer(epochs=1, calibrate=True, kernel=kernel, features="plain").fit(rows))
     for holder, key in list(slots(meta)):
         original = holder[key]
         for holder[key] in (None, -1, 0, 10**30, 1.5, "x", [], {}):

@@ -1,7 +1,6 @@
 """Training on real clusters of separate processes, on loopback."""
 
 import os
-import pickle
 import signal
 import socket
 from pathlib import Path
@@ -14,10 +13,11 @@ import psutil
 import pytest
 from helpers import animals, assert_same, blobs, libsvm, process, table, write
 
-from fastperc import DataError, FastpercError, Model, SettingsError, Source, Trainer, shards
+from fastperc import DataError, FastpercError, Model, SettingsError, Source, Trainer
+from fastperc.cluster import client as shards
 from scripts.mnist_to_csv import write_csv
 
-X, Y = blobs(2000, 10)
+X, Y = blobs(20_000, 10)
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,7 @@ def write_parts(count=4, X=X, y=Y):
 
 def fit(client, rows, *args, **settings):
     rows = Source(rows, label=0) if rows == "part*.csv" else rows
-    return Trainer(**{"epochs": 4} | settings).fit(rows, *args, client=client)
+    return Trainer(**{"epochs": 4, "features": "plain"} | settings).fit(rows, *args, client=client)
 
 
 def test_a_local_cluster_listens_on_loopback_only(client):
@@ -53,17 +53,17 @@ def test_one_shard_equals_local_training(client, content, options):
 
 def test_the_model_depends_on_neither_the_workers_nor_the_door(client):
     expected = fit(client, write_parts())
-    result = process("train part*.csv --label 0 --epochs 4 --workers 1 -o model.npz")
+    result = process("train part*.csv --label 0 --epochs 4 --features plain --workers 1 -o model.npz")
     assert result.returncode == 0, result.stderr
     assert "Training accuracy" in result.stdout
     assert_same(Model.load("model.npz"), expected)
     frame = dd.from_pandas(pd.DataFrame(X).add_prefix("x").assign(label=Y), npartitions=4)
     for args in [
-        (da.from_array(X, (500, 3)), da.from_array(Y, 700)),
+        (da.from_array(X, (5000, 3)), da.from_array(Y, 700)),
         (frame,),
         (frame.drop(columns="label"), frame.label),
     ]:
-        assert_same(Trainer(epochs=4).fit(*args, client=client), expected)
+        assert_same(Trainer(epochs=4, features="plain").fit(*args, client=client), expected)
     assert_same(Trainer(epochs=2).fit("part*.csv", client=client, resume=fit(client, "part*.csv", epochs=2)), expected)
 
 
@@ -75,8 +75,7 @@ def test_the_schema_is_agreed_over_all_shards(client):
     assert model.schema == local.schema
     np.testing.assert_allclose(model.state.scaling.gain, local.state.scaling.gain)
     assert model.score("???.csv") > 0.95
-    with pytest.raises(SettingsError, match="--multiclass ovr cannot be distributed over shards that differ"):
-        fit(client, "???.csv", multiclass="ovr")
+    assert fit(client, "???.csv", multiclass="ovr", rule="pa1").score("???.csv") > 0.95
 
 
 @pytest.mark.parametrize("by_class", [False, True])
@@ -87,17 +86,39 @@ def test_eight_shards_of_mnist_come_within_half_a_point(client, mnist, by_class)
     assert model.score(*test) > Trainer().fit(X, y).score(*test) - 0.005
 
 
-def test_a_shard_that_dask_moves_carries_no_rows(client):
-    write("data.csv", table(np.tile(X, (20, 1)), np.tile(Y, 20)))
-    run = Trainer().start("data.csv", client=client)
-    assert client.submit(lambda data: len(pickle.dumps(data)), run.data.futures[0]).result() < 5000
+@pytest.mark.parametrize("split", ["a small shard of positives", "sorted by a feature", "many tiny shards"])
+def test_no_way_of_splitting_the_rows_costs_a_point(client, split):
+    rng = np.random.default_rng(0)
+    y = np.arange(50_000) >= 48_000
+    X = rng.normal(size=(len(y), 5)) + 1.4 * y[:, None]
+    order = np.argsort(X[:, 0]) if split == "sorted by a feature" else np.arange(len(y))
+    rows = 1250 if split == "many tiny shards" else 12_000
+    model = Trainer(epochs=10).fit(da.from_array(X[order], (rows, 5)), da.from_array(y[order], rows), client=client)
+    ours, local = model.evaluate(X, y), Trainer(epochs=10).fit(X, y).evaluate(X, y)
+    assert model.history[0].rows == len(y)
+    assert ours.accuracy > local.accuracy - 0.002
+    assert ours.recall[1] > local.recall[1] - 0.01
+
+
+def test_dask_frames_from_parquet_with_an_empty_partition_train_test_and_predict(client):
+    whole = (
+        pd.DataFrame(X).add_prefix("x").assign(kind=np.array(["a", "b"])[Y % 2], label=Y, part=np.arange(len(Y)) // 2500)
+    )
+    dd.from_pandas(whole, npartitions=8).to_parquet("frame")
+    frame = dd.read_parquet(os.path.abspath("frame"))
+    frame = frame[frame.part != 0]
+    features, local = frame.drop(columns=["label", "part"]), whole[whole.part != 0]
+    model = Trainer(epochs=3).fit(features, frame.label, test=(features, frame.label), client=client)
+    assert model.history[0].rows == len(local)
+    np.testing.assert_array_equal(model.predict(features), model.predict(local))
+    assert model.history[-1].test_accuracy == model.score(features, frame.label) == model.score(local) > 0.8
 
 
 def test_errors_name_their_cause(client):
     write_parts()
     with open("part2.csv", "a") as file:
         file.write("1,oops" + ",1" * 9 + "\n")
-    with pytest.raises(DataError, match=r"part2\.csv: line 501, column '1': 'oops'"):
+    with pytest.raises(DataError, match=r"part2\.csv: line 5,001, column '1': 'oops'"):
         fit(client, "part*.csv")
     with pytest.raises(DataError, match=r"worker on .*elsewhere\.csv: no such file"):
         fit(client, ["part0.csv", "elsewhere.csv"])
@@ -122,7 +143,7 @@ def test_a_worker_killed_in_mid_epoch_changes_nothing(client):
     expected, marker = fit(client, write_parts()), os.path.abspath("killed")
 
     def sabotage():
-        from fastperc.linear_learner import LinearLearner
+        from fastperc.learners.linear.learner import LinearLearner
 
         learn, calls = LinearLearner.learn, []
 

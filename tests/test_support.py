@@ -8,7 +8,9 @@ import reference
 from helpers import STORAGES, blobs, dense, table, write
 from scipy import sparse
 
-from fastperc import DataError, Model, ModelError, SettingsError, Trainer, support, support_learner
+from fastperc import DataError, Model, ModelError, SettingsError, Trainer
+from fastperc.learners.kernel import learner as support_learner
+from fastperc.learners.kernel import state as support
 
 KERNELS = {
     "rbf": ({"gamma": 0.02}, lambda a, b: math.exp(-0.02 * sum((p - q) ** 2 for p, q in zip(a, b, strict=True)))),
@@ -106,7 +108,42 @@ def test_new_rows_may_bring_a_new_class():
 def test_the_budget_binds_and_says_so(cli):
     write("noise.csv", table(blobs(500)[0], np.arange(500) % 2))
     assert "budget of 50 support rows is full" in cli("train noise.csv --kernel rbf --budget 50 -o model.npz").err
-    assert Model.load("model.npz").state.support.shape[0] == 50
+    model = Model.load("model.npz")
+    assert model.state.support.shape[0] == 50
+    assert [epoch.rows for epoch in model.history] == [500] * 10
+    assert len(model.state.rows) <= 2 * 50
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+def test_a_full_budget_learns_on_at_no_less_accuracy_than_stopping(kernel):
+    X, truth = rings(12_000)
+    y = truth ^ (np.random.default_rng(1).random(len(X)) < 0.15)
+    model = Trainer(kernel=kernel, budget=200, shuffle=False, epochs=3).fit(X[:8000], y[:8000])
+    seen = model.state.origins.max() + 1
+    stopped = Trainer(kernel=kernel, shuffle=False, epochs=1).fit(X[:seen], y[:seen])
+    assert seen < 1000
+    assert model.score(X[8000:], truth[8000:]) > stopped.score(X[8000:], truth[8000:])
+
+
+@pytest.mark.parametrize("storage", ["uint8", "sparse"])
+def test_a_full_budget_resumes_exactly_on_any_threads(storage):
+    X, y = blobs(3000, 8)
+    X = STORAGES[storage](X)
+    Trainer(kernel="rbf", budget=100, epochs=2, threads=1).fit(X, y).save("model.npz")
+    resumed = Trainer(epochs=2).fit(X, y, resume="model.npz")
+    whole = Trainer(kernel="rbf", budget=100, epochs=4, threads=2).fit(X, y)
+    np.testing.assert_array_equal(resumed.decision_function(X), whole.decision_function(X))
+
+
+def test_a_full_budget_makes_room_for_a_later_class():
+    rng, trainer = np.random.default_rng(0), Trainer(kernel="rbf", budget=60)
+    for batch in range(30):
+        y = rng.integers(0, 2 if batch < 10 else 3, 200)
+        X = rng.normal(size=(200, 2)) + np.array([[0, 0], [1.5, 0], [0, 9]])[y]
+        model = trainer.partial_fit(X, y)
+        assert model.state.support.shape[0] <= 60
+    assert model.evaluate(X, y).recall[2] > 0.95
+    assert model.score(X, y) > 0.75
 
 
 @pytest.mark.parametrize(

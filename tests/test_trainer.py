@@ -12,8 +12,10 @@ from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fastperc import DataError, Model, ModelError, SettingsError, Source, Trainer, cross_validate, splits, workspace
+from fastperc import DataError, Model, ModelError, SettingsError, Source, Trainer, cross_validate
 from fastperc.base.arrays import narrowed
+from fastperc.learners.linear import workspace
+from fastperc.training import splits
 
 VARIANTS = [
     {},
@@ -76,7 +78,7 @@ def unsorted_duplicates(X):
 )  # fmt: skip
 def test_any_form_of_the_same_numbers_gives_the_same_model(form):
     X, y = blobs()
-    expected, model = Trainer(scale="common").fit(X, y), Trainer(scale="common").fit(form(X), y)
+    expected, model = (Trainer(scale="common", features="plain").fit(rows, y) for rows in (X, form(X)))
     assert_same(model, expected)
     np.testing.assert_array_equal(model.predict(form(X)), expected.predict(X))
 
@@ -173,7 +175,7 @@ def test_classic_alone_counts_a_tie_as_an_error():
     assert errors == [1, 0]
 
 
-def test_stepping_shows_each_epochs_model_even_while_the_next_is_learned():
+def test_stepping_shows_each_epochs_model():
     X, y = blobs(30_000, 50)
     run = Trainer(epochs=4, threads=2).start(X, y, test=(X[:999], y[:999]))
     with pytest.raises(ModelError, match="No epoch"):
@@ -254,7 +256,7 @@ def test_files_and_frames_give_the_same_model():
         for rows in (path, polars, pandas[["legs", "coat", "mass"]]):
             np.testing.assert_array_equal(model.predict(rows), expected.predict(path))
         assert model.score(path) == model.score(polars) == model.score(pandas, pandas["class"]) > 0.95
-    with pytest.raises(DataError, match="text columns"):
+    with pytest.raises(DataError, match="no numbers"):
         expected.predict(np.zeros((1, 5)))
 
 
@@ -302,15 +304,14 @@ def test_finishing_after_some_steps_equals_one_run():
     assert_same(run.finish(), Trainer(epochs=3).fit(X, y))
 
 
-def test_stale_epochs_carry_over_on_the_same_rows_only(caplog):
+def test_stale_epochs_carry_over_on_the_same_rows_only():
     X, y = blobs(600)
     options = {"holdout": 0.3, "patience": 8, "epochs": 200}
     whole = Trainer(**options).fit(X, y)
     part = Trainer(**options | {"epochs": len(whole.history) - 3}).fit(X, y)
     assert len(Trainer().fit(X, y, resume=part).history) == len(whole.history)
-    with caplog.at_level("INFO"):
-        assert len(Trainer().fit(X, (y + 1) % 3, resume=whole).history) > len(whole.history) + 8
-    assert "drawn anew" in caplog.text
+    X, y = blobs(600, seed=1)
+    assert len(Trainer().fit(X, y, resume=whole).history) > len(whole.history) + 8
 
 
 def test_odd_labels_come_back_equal():

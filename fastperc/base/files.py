@@ -33,8 +33,9 @@ def sweep(parent: Path) -> None:
                 continue
             if draft.name.startswith(_own_prefix()) or time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
                 with locked(draft / "lock"):
-                    shutil.rmtree(draft, ignore_errors=True)
-                shutil.rmtree(draft)  # the lock file itself, where an open file cannot be deleted
+                    shutil.rmtree(draft / "work", ignore_errors=True)
+                (draft / "lock").unlink(missing_ok=True)
+                draft.rmdir()  # this fails, as it should, if its writer had only just begun and has now claimed it
 
 
 @contextmanager

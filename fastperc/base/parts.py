@@ -1,7 +1,7 @@
 """Data in parts, which may be here or on other machines. Code that only asks each part questions serves both."""
 
 from collections.abc import Callable, Sequence
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 P = TypeVar("P", covariant=True)
 T = TypeVar("T")
@@ -18,7 +18,7 @@ class Parts(Protocol[P]):
         """Like `each`, but the results stay where their parts are."""
 
 
-class Local(Generic[P]):
+class Local(Parts[P]):
     """Parts in this process."""
 
     def __init__(self, parts: Sequence[P]) -> None:
@@ -30,7 +30,7 @@ class Local(Generic[P]):
     def first(self, function: Callable[[P], T]) -> T:
         return function(self.parts[0])
 
-    def map(self, function: Callable[[P], T]) -> "Local[T]":
+    def map(self, function: Callable[[P], T]) -> Parts[T]:
         return Local(self.each(function))
 
 

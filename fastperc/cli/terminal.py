@@ -94,7 +94,7 @@ def say_json(**fields: object) -> None:
     _write(sys.stdout, json.dumps(fields))
 
 
-def say_json_rows(name: str, rows: Iterable[list[int]], **fields: object) -> None:
+def say_json_rows(name: str, rows: Iterable[list[int]], /, **fields: object) -> None:
     """The same, with a last field that may be too large to hold."""
     sys.stdout.write(f'{json.dumps(fields)[:-1]}, "{name}": [')
     for n, row in enumerate(rows):

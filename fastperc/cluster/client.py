@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Generic, TypeVar
 
 from fastperc import __version__
+from fastperc.base.parts import Parts
 from fastperc.errors import FastpercError, SettingsError, require
 
 require("distributed", "dask", "Training on a cluster")
@@ -88,17 +89,20 @@ class Cluster:
             raise FastpercError(f"The cluster could not finish a task: {error}") from None
 
 
-class Remote(Generic[P]):
+class Remote(Parts[P]):
     """Parts on a cluster. Part n lives at place n, and its tasks go there."""
 
     def __init__(self, cluster: Cluster, futures: Sequence[Future]) -> None:
         self.cluster, self.futures = cluster, futures
 
-    def map(self, function: Callable[[P], T]) -> "Remote[T]":
-        return Remote(self.cluster, [self.cluster.submit(function, one, place=n) for n, one in enumerate(self.futures)])
+    def map(self, function: Callable[[P], T]) -> Parts[T]:
+        return Remote(self.cluster, self._submitted(function))
+
+    def _submitted(self, function: Callable[[P], T]) -> list[Future]:
+        return [self.cluster.submit(function, one, place=n) for n, one in enumerate(self.futures)]
 
     def each(self, function: Callable[[P], T]) -> list[T]:
-        return self.cluster.gather(self.map(function).futures)
+        return self.cluster.gather(self._submitted(function))
 
     def first(self, function: Callable[[P], T]) -> T:
         return Remote[P](self.cluster, self.futures[:1]).each(function)[0]

@@ -16,12 +16,13 @@ from fastperc.tables.schema import Schema
 from fastperc.tables.store import Store
 from fastperc.training.splits import folds
 
-_FEWEST_ROWS = 500  # in a shard, for each class; from fewer, each would learn too little for mixing to add up
+# From fewer rows, each shard would learn too little for mixing to keep the accuracy.
+_FEWEST_ROWS, _FEWEST_PER_CLASS = 5000, 500
 _MOST_SHARDS = 64  # each takes a piece from every other
 
 
 def shard_count(parts: int, rows: int, classes: int) -> int:
-    return max(1, min(parts, _MOST_SHARDS, rows // (_FEWEST_ROWS * classes)))
+    return max(1, min(parts, _MOST_SHARDS, rows // max(_FEWEST_ROWS, _FEWEST_PER_CLASS * classes)))
 
 
 def _within(memory: int, part: Labelled) -> Labelled:

@@ -55,7 +55,17 @@ def fit_bounds(examples: Parts[Examples], read: Read, size: int, found: Extents)
     def ranges_within(fences: Bounds) -> list[Array]:
         return examples.each(lambda part: outliers.ordinary_range(_stretches(part, read, size), fences))
 
-    return outliers.fit_bounds(examples.first(lambda part: _core(part, read, size)), found, ranges_within)
+    core = examples.first(lambda part: _core(part, read, size))
+    bounds = outliers.fit_bounds(core, found, ranges_within)
+    if bounds.hold(found):
+        return bounds
+    suspects = outliers.suspected_markers(bounds, core, found)
+
+    def classes_marked(part: Examples) -> Array:
+        classes = len(part.schema.labels.names)
+        return outliers.marked_classes(_stretches(part, read, size), part.own(part.labels), classes, suspects)
+
+    return replace(bounds, markers=outliers.true_markers(suspects, np.sum(examples.each(classes_marked), axis=0)))
 
 
 def column_extents(examples: Examples, read: Read, size: int) -> Extents:
@@ -153,8 +163,7 @@ class Numbers(Plain):
         gapped = [table for table in examples.tables if table.may_have_gaps(columns)]
         if gapped and self.means is None:
             raise DataError(
-                f"{gapped[0].origin.name}: it has missing values, and a model trained on an array has no means to fill "
-                "them with."
+                "The rows have missing values, and a model trained on an array has no means to fill them with."
             )
         bounds, means = self.bounds, self.means if gapped else None
         if bounds and (
@@ -178,7 +187,7 @@ class Numbers(Plain):
         numbers, places = self, None
         if self.used is not None and len(used := np.union1d(self.used, _used(examples))) > self.width:
             places = np.searchsorted(used, self.used)
-            bounds = self.bounds and replace(self.bounds, columns=places[self.bounds.columns])
+            bounds = self.bounds and self.bounds.among(places)
             numbers = Numbers(len(used), None, bounds, used)
         if numbers.bounds is not None:  # later rows may have moved on, as time stamps do
             numbers = replace(numbers, bounds=numbers.bounds.widened(numbers._fit_bounds(examples, None)))

@@ -3,11 +3,14 @@
 A value is far off if it lies more than four times the span of a column's core beyond that core. The core is
 taken over distinct values, so a marker counts once however often it occurs. Such values are moved to just beyond
 the furthest ordinary one, which keeps their order. Columns without any are bounded only far outside their range.
+
+One far-off value that recurs, and says little about the class, is a marker for "unknown". It goes to the middle.
 """
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +21,8 @@ from fastperc.features.statistics import Extents, Stretch, extents_of
 FEWEST_ROWS = 8
 _SPANS = 4
 _TRIMMED = 0.02  # of the distinct values, at each end
+_FEWEST_MARKED = 3  # rows
+_TELLING = 0.25  # of the marked rows: the share, beyond chance, by which their classes must differ to say something
 _STEP = 0.1  # of the ordinary values' range: how far beyond them the far-off ones go
 
 
@@ -26,11 +31,20 @@ def sample_size(row_size: int) -> int:
     return min(1024, max(64, (1 << 18) // row_size))
 
 
+class Markers(NamedTuple):
+    """Values beyond the bounds that stand for a gap. A column may have one at each end."""
+
+    columns: Array
+    values: Array
+    fills: Array
+
+
 @dataclass(frozen=True)
 class Bounds:
     columns: Array  # in rising order
     low: Array
     high: Array
+    markers: Markers | None = None
 
     @cached_property
     def _tightest(self) -> tuple[float, float]:
@@ -53,6 +67,8 @@ class Bounds:
             if self.hold(extents_of([(rows, frozen(np.arange(len(rows))))], 1)):
                 return rows
             out = rows.astype(np.float64)
+            for j, marker, fill in zip(*self.markers or (), strict=True):
+                out[out[:, j] == marker, j] = fill
             out[:, self.columns] = np.clip(out[:, self.columns], self.low, self.high)
             return frozen(out)
         suspects = np.flatnonzero((values < self._tightest[0]) | (values > self._tightest[1]))
@@ -62,6 +78,8 @@ class Bounds:
         inside = np.clip(values[suspects], self.low[places], self.high[places])
         if (inside == values[suspects]).all():
             return rows
+        for j, marker, fill in zip(*self.markers or (), strict=True):
+            inside[(self.columns[places] == j) & (values[suspects] == marker)] = fill
         values = values.astype(np.float64)
         values[suspects] = inside
         return csr(values, indices_of(rows), rows.starts - rows.starts[0], rows.shape[1])
@@ -71,14 +89,29 @@ class Bounds:
         if other is None:
             return None
         columns, own, theirs = np.intersect1d(self.columns, other.columns, return_indices=True)
-        return Bounds(
-            columns, np.minimum(self.low[own], other.low[theirs]), np.maximum(self.high[own], other.high[theirs])
-        )
+        low = np.minimum(self.low[own], other.low[theirs])
+        high = np.maximum(self.high[own], other.high[theirs])
+        markers = self.markers or other.markers
+        if markers is not None:  # one that the bounds now hold is an ordinary value
+            places = np.searchsorted(columns, markers.columns)
+            is_bounded = np.append(columns, -1)[places] == markers.columns
+            beyond = (markers.values < np.append(low, 0)[places]) | (markers.values > np.append(high, 0)[places])
+            markers = Markers(*(array[is_bounded & beyond] for array in markers))
+        return Bounds(columns, low, high, markers)
+
+    def among(self, places: Array) -> "Bounds":
+        """The same, once its columns have moved to these places."""
+        markers = self.markers and self.markers._replace(columns=places[self.markers.columns])
+        return Bounds(places[self.columns], self.low, self.high, markers)
 
     def check(self, width: int) -> None:
         need_array(self.columns, "the bounds", None, dtypes=[np.int64], below=width)
         for bound in (self.low, self.high):
             need_array(bound, "the bounds", len(self.columns))
+        if self.markers is not None:
+            need_array(self.markers.columns, "the markers", None, dtypes=[np.int64], below=width)
+            for array in self.markers[1:]:
+                need_array(array, "the markers", len(self.markers.columns))
         need((np.diff(self.columns) > 0).all() and (self.low <= self.high).all(), "the bounds")
 
 
@@ -134,3 +167,34 @@ def fit_bounds(core: Bounds, found: Extents, ranges_within: Callable[[Bounds], l
     return Bounds(
         core.columns, least - span * np.where(below, _STEP, _SPANS), most + span * np.where(above, _STEP, _SPANS)
     )
+
+
+def suspected_markers(bounds: Bounds, core: Bounds, found: Extents) -> Markers:
+    """The ends of the columns that are far off."""
+    ends = np.array([found.low[bounds.columns], found.high[bounds.columns]], np.float64)
+    sides, places = np.nonzero([ends[0] < bounds.low, ends[1] > bounds.high])
+    return Markers(bounds.columns[places], ends[sides, places], ((core.low + core.high) / 2)[places])
+
+
+def marked_classes(stretches: Iterable[Stretch], labels: Array, classes: int, markers: Markers) -> Array:
+    """For each marker, and then for all rows: the rows of each class."""
+    counts = np.zeros((len(markers.columns) + 1, classes), np.int64)
+    columns, places = np.unique(markers.columns, return_inverse=True)
+    start = 0
+    for rows, picks in stretches:
+        marked, which = np.nonzero(to_dense(select_columns(rows, columns))[picks][:, places] == markers.values)
+        np.add.at(counts, (which, labels[start + marked]), 1)
+        start += len(picks)
+    counts[-1] = np.bincount(labels, minlength=classes)
+    return counts
+
+
+def true_markers(suspects: Markers, counts: Array) -> Markers | None:
+    """Those that recur, in rows whose classes are much like the others'."""
+    marked, shares = counts[:-1].sum(axis=1, keepdims=True), counts[-1] / counts[-1].sum()
+    chance = 0.8 * np.sqrt(marked * shares * (1 - shares))  # a binomial's mean absolute deviation
+    difference = (np.abs(counts[:-1] - marked * shares) - chance).sum(axis=1) / 2
+    # A rare class may lie wholly among the marked rows and yet be few of them.
+    gathers_a_class = ((counts[:-1] > counts[-1] / 2) & (counts[:-1] > 2 * marked * shares)).any(axis=1)
+    kept = (marked[:, 0] >= _FEWEST_MARKED) & (difference < _TELLING * marked[:, 0]) & ~gathers_a_class
+    return Markers(*(array[kept] for array in suspects)) if kept.any() else None

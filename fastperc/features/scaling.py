@@ -16,7 +16,7 @@ from fastperc.features.statistics import Extents, Moments, Stretch, extents_of, 
 from fastperc.kernels.state import Gains
 from fastperc.settings import Settings
 
-_FEWEST_ROWS = 4  # fewer, as in a first call of `partial_fit`, say nothing of a column's spread
+_FEWEST_ROWS = 4  # fewer say nothing of a column's spread
 _ROUNDING = 1e-12  # a spread this small beside the mean comes from arithmetic, not from the data
 _DRIFT = 0.1  # how far a stream's statistics may move, in standard deviations or as a share, before scaling follows
 
@@ -115,16 +115,17 @@ def fit_scaling(data: Parts[Dataset], settings: Settings, given: Array | None, s
     if given is not None and not np.isnan(given).any():
         return Scaling("none") if (given == 1).all() else Scaling("given", 1.0, given, np.zeros(len(given)))
     found = all_extents(data)
-    if given is None and not streaming and found.rows >= _FEWEST_ROWS and (shared := _shared_scale(found)):
+    if not streaming and found.rows < _FEWEST_ROWS:
+        return Scaling("none")
+    if not streaming and given is None and (shared := _shared_scale(found)):
         return shared
     return _automatic(all_moments(data, found), settings, given)
 
 
 def _automatic(moments: Moments, settings: Settings, given: Array | None) -> Scaling:
-    if moments.extents.rows < _FEWEST_ROWS:
-        return Scaling("none", moments=moments)
     if given is None:
-        return replace(_shared_scale(moments.extents) or _standard(moments, settings.intercept), moments=moments)
+        shared = _shared_scale(moments.extents) if moments.extents.rows >= _FEWEST_ROWS else None
+        return replace(shared or _standard(moments, settings.intercept), moments=moments)
     fitted, free = _standard(moments, settings.intercept), np.isnan(given)
     return Scaling("standard", 1.0, np.where(free, np.asarray(fitted.gain), given), fitted.centres(0) * free, moments)
 

@@ -122,11 +122,14 @@ class Run:
         return errors_and_accuracy(scorer, data, self.settings.classic)[1]
 
     def _figures(self, scorer: Scorer) -> Figures:
-        return Figures(
-            *(errors_and_accuracy(scorer, Local([self.test]), self.settings.classic) if self.test else (None, None)),
-            self._accuracy(scorer, Local([self.validation])) if self.validation else None,
-            self._accuracy(scorer, self.setup.training) if self._on_train else None,
-        )
+        figures = Figures()
+        if self.test:
+            figures = Figures(*errors_and_accuracy(scorer, Local([self.test]), self.settings.classic))
+        if self.validation:
+            figures = figures._replace(validation_accuracy=self._accuracy(scorer, Local([self.validation])))
+        if self._on_train:
+            figures = figures._replace(train_accuracy=self._accuracy(scorer, self.setup.training))
+        return figures
 
     def _record(self, number: int, tally: Tally, state: State | None) -> Epoch:
         figures = Figures() if state is None else self._figures(self._scorer(state))

@@ -4,12 +4,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import polars as pl
 from sklearn.datasets import load_svmlight_file
 
 from fastperc import Source, Trainer
-from fastperc.data.loading import Given, load_training
+from fastperc.features.dataset import Dataset
+from fastperc.features.pipeline import Features
 from fastperc.settings import Settings
+from fastperc.tables.inputs import Input
+from fastperc.tables.loading import Loaded, load_training
 from scripts.bench import peers, samples
 from scripts.bench.harness import WORK, compare, heading, python, row
 from scripts.bench.mnist import CSV
@@ -17,17 +22,71 @@ from scripts.mnist_to_csv import write_csv
 
 _LOAD = """
 import sys
-import fastperc.data.formats
-from fastperc.data.loading import Given, load_training
-from fastperc.tables.source import Source
+import fastperc.tables.collect, fastperc.tables.readers.formats
 from fastperc.settings import Settings
+from fastperc.tables.inputs import Input
+from fastperc.tables.loading import load_training
+from fastperc.tables.source import Source
 for path in sys.argv[1:]:
-    print(load_training(Given(Source(path, cache=False)), Settings()).nbytes)
+    loaded = load_training(Input(Source(path, cache=False)), Settings())
+    print(loaded.examples.first(lambda examples: examples.tables[0].matrix.nbytes))
 """
 
 
-def load(path: Path) -> Any:
-    return next(load_training(Given(Source(path, cache=False)), Settings()).blocks())
+def load(rows: Path | pd.DataFrame) -> Loaded:
+    """As far as typed columns with their roles and classes."""
+    return load_training(Input(Source(rows, cache=False)), Settings())
+
+
+def load_features(frame: pd.DataFrame) -> None:
+    schema, examples, _ = load(frame)
+    features = Features.fit(examples, schema, Settings())
+    examples.each(lambda part: next(Dataset(part, features).blocks()))
+
+
+def orders(rows: int) -> pl.DataFrame:
+    """Dates, money and categories, as a shop's export has them."""
+    rng = np.random.default_rng(0)
+    placed = pl.Series(np.datetime64("2020-01-01", "ms") + rng.integers(0, 4 * 365 * 86400, rows) * 1000)
+    return pl.DataFrame(
+        {
+            "placed": placed.dt.strftime("%Y-%m-%d %H:%M:%S"),
+            "due": placed.dt.offset_by("30d").dt.strftime("%d/%m/%Y"),
+            "amount": [f"${amount:,.2f}" for amount in rng.lognormal(6, 1, rows)],
+            "shop": "shop " + pl.Series(rng.integers(0, 500, rows)).cast(pl.String),
+            "channel": rng.choice(["web", "phone", "store"], rows),
+            "items": rng.integers(1, 9, rows),
+            "label": rng.choice(["paid", "late"], rows),
+        }
+    )
+
+
+def _mixed() -> None:
+    import lightgbm
+
+    path = WORK / "orders.csv"
+    orders(1_600_000).write_csv(path)
+    compare(
+        "Dates, money and categories, 100 MB",
+        partial(load, path),
+        {
+            "Polars, bare read": partial(pl.read_csv, path),
+            "Polars, on to dates, numbers and categories": lambda: pl.read_csv(path).with_columns(
+                pl.col("placed").str.to_datetime("%Y-%m-%d %H:%M:%S"),
+                pl.col("due").str.to_date("%d/%m/%Y"),
+                pl.col("amount").str.replace_many(["$", ","], "").cast(pl.Float64),
+                pl.col("shop", "channel", "label").cast(pl.Categorical),
+            ),
+        },
+    )
+    X, y = samples.dense(500_000, 12)
+    frame = pd.DataFrame(X[:, 4:]).add_prefix("x")
+    for j, size in enumerate([1, 2, 5, 20]):
+        frame[f"kind{j}"] = pd.Categorical(np.char.add("k", (X[:, j] * size).astype(int).astype(str)))
+    labelled = frame.assign(label=y)
+    peer = {"LightGBM's `Dataset`": lambda: lightgbm.Dataset(frame, y, params={"verbose": -1}).construct()}
+    compare("A mixed pandas frame, 500,000 by 12", partial(load, labelled), peer)
+    compare("The same, on to plain features", partial(load_features, labelled), peer)
 
 
 def reading() -> None:
@@ -59,6 +118,7 @@ def reading() -> None:
         None,
         (5,),
     )
+    _mixed()
     heading("Memory while loading", "File", "Stored arrays", "Peak, beyond the imports", "Beyond the arrays")
     large, idle = WORK / "large.csv", python(_LOAD).peak
     large.write_bytes(floats.read_bytes() * 10)

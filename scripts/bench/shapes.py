@@ -58,7 +58,15 @@ print(json.dumps({{"train_accuracy": model.fit(X, y).score(X, y)}}))
 def _command(name: str, X: Any, y: Any) -> None:
     path = WORK / ("shape.svm" if hasattr(X, "indptr") else "shape.csv")
     (peers.write_libsvm if hasattr(X, "indptr") else write_csv)(path, X, y)
-    options = ["--epochs", EPOCHS, "--json", "--no-cache", *([] if hasattr(X, "indptr") else ["--label", 0])]
+    options = [
+        "--epochs",
+        EPOCHS,
+        "--json",
+        "--no-cache",
+        "--features",
+        "plain",
+        *([] if hasattr(X, "indptr") else ["--label", 0]),
+    ]
     script = {"a script": partial(python, _SCRIPT, path)}
     compare(
         f"{name}: command", partial(fastperc, "train", path, *options), script, lambda run: run.last["train_accuracy"]
@@ -100,7 +108,7 @@ def shapes() -> None:
     peer = {"scikit-learn": partial(make_pipeline(encode, peers.sgd(EPOCHS, average=True)).fit, frame, y)}
     compare(
         "Text and numbers: default",
-        partial(Trainer(epochs=EPOCHS).fit, frame, y),
+        partial(Trainer(epochs=EPOCHS, features="plain").fit, frame, y),
         peer,
         lambda model: model.score(frame, y),
     )

@@ -81,7 +81,7 @@ def cluster() -> None:
     from dask_ml.wrappers import Incremental
     from sklearn.linear_model import Perceptron
 
-    from fastperc.shards import connected
+    from fastperc.cluster.client import connected
 
     X, y, *_ = digits()
     source, rates = Source([_repeated(10)] * 2, cache_dir=WORK / "cache"), {}
