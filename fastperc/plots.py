@@ -14,6 +14,8 @@ from fastperc.errors import FastpercError, plain, require
 from fastperc.learners.kernel.state import KernelState
 from fastperc.model.metrics import Report
 from fastperc.model.model import Model
+from fastperc.model.reasons import Effect, effects
+from fastperc.tables.table import TEXT
 
 require("matplotlib", "plot", "--plot")
 
@@ -24,6 +26,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter  # noqa: E402
 
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 _MOST_IN_MATRIX, _MOST_PICTURES, _MOST_BAR_CHARTS = 30, 20, 6
+_MOST_EFFECTS = 6
 _STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
 _RED, _BLUE = "#b2182b", "#2166ac"
 
@@ -41,20 +44,83 @@ def draw(
     """Write the chosen panels to one file. `report` comes with the name of the rows it is about."""
     top: list[Callable[[Axes], None]] = [lambda axes: _curves(axes, model)] if curves else []
     top += [lambda axes: _confusion(axes, *report)] if report else []
+    bands: list[tuple[float, Callable[[SubFigure], None]]] = []  # each with its height
+    if top:
+        shown = min(len(model.classes), _MOST_IN_MATRIX) if report else 0
+        bands.append((max(4.0, 0.27 * shown + 1), lambda figure: _side_by_side(figure, top)))
+    if report and len(model.classes) == 2 and report[0].curves:
+        bands.append((3.6, lambda figure: _rankings(figure, report[0])))
+    if weights:
+        bands += _learned(model)
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        shown = min(len(model.classes), _MOST_IN_MATRIX) if report else 0
-        heights = [max(4.0, 0.27 * shown + 1)] if top else []
-        heights += [_weights_height(model)] if weights else []
-        width = 11 if len(top) != 1 or weights else heights[0] + 1.5
+        heights = [height for height, _ in bands]
+        width = heights[0] + 1.5 if len(top) == len(bands) == 1 else 11
         figure = Figure((width, sum(heights)), dpi=120, layout="constrained")
-        rows = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
-        for panel, axes in zip(top, rows[0].subplots(1, len(top), squeeze=False)[0] if top else [], strict=True):
-            panel(axes)
-        if weights:
-            (_support if model.settings.kernel else _pictures if _picture_shape(model) else _bars)(rows[-1], model)
+        parts = figure.subfigures(len(bands), 1, height_ratios=heights, squeeze=False)[:, 0]
+        for (_, band), part in zip(bands, parts, strict=True):
+            band(part)
         with replacing(path) as file:
             figure.savefig(file, format=check_path(path))
+
+
+def _side_by_side(figure: SubFigure, panels: Sequence[Callable[[Axes], None]]) -> None:
+    for panel, axes in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
+        panel(axes)
+
+
+def _learned(model: Model) -> list[tuple[float, Callable[[SubFigure], None]]]:
+    """Pictures where the features are an image. Otherwise each top column's effect, and the weights of any words."""
+    show = _support if model.settings.kernel else _pictures if _picture_shape(model) else _bars
+    own = _weights_height(model), lambda figure: show(figure, model)
+    found = [] if _picture_shape(model) else [effect for effect in effects(model)[:_MOST_EFFECTS] if effect.size]
+    if not found:
+        return [own]
+    by_column = 0.4 + 2.6 * math.ceil(len(found) / 3), lambda figure: _effects(figure, found, model)
+    return [by_column, own] if model.schema.having(TEXT) else [by_column]
+
+
+def _effects(figure: SubFigure, found: Sequence[Effect], model: Model) -> None:
+    names = model.schema.labels.names[-model.state.outputs :]
+    subject = f"the score for {_short(names[0])}" if len(names) == 1 else "the scores"
+    figure.suptitle(f"How the columns that count most change {subject}")
+    grid = figure.subplots(math.ceil(len(found) / 3), min(len(found), 3), sharey=True, squeeze=False).ravel()
+    for axes in grid[len(found) :]:
+        axes.set_visible(False)
+    for axes, effect in zip(grid, found, strict=False):
+        changes = effect.changes[:, :_MOST_BAR_CHARTS]
+        if isinstance(effect.values, list):
+            axes.plot(changes, "o", label=[_short(name) for name in names[:_MOST_BAR_CHARTS]])
+            axes.set_xticks(range(len(changes)), [_short(name, 14) for name in effect.values], rotation=35, ha="right")
+            axes.set_xlim(-0.5, len(changes) - 0.5)
+        else:
+            axes.plot(effect.values, changes, ".-", label=[_short(name) for name in names[:_MOST_BAR_CHARTS]])
+            axes.tick_params(axis="x", labelrotation=35 if effect.values.dtype.kind == "M" else 0)
+        axes.axhline(0, color="black", linewidth=0.6)
+        axes.set_title(_short(effect.column, 36))
+    if len(names) > 1:
+        grid[0].legend(frameon=False)
+
+
+def _rankings(figure: SubFigure, report: Report) -> None:
+    """ROC, precision against recall and, if there are probabilities, how true they are."""
+    assert report.ranked is not None
+    (curve,), (labels, values) = report.curves, report.ranked
+    roc, precision, *calibration = figure.subplots(1, 2 if report.log_loss is None else 3)
+    chance: dict[str, Any] = {"color": "#888888", "linestyle": ":"}
+    roc.plot(np.append(0, curve.false_alarm_rate), np.append(0, curve.recall), color=_BLUE)
+    roc.plot([0, 1], [0, 1], **chance)
+    roc.set(title=f"ROC: AUC {curve.auc:.3f}", xlabel="false positive rate", ylabel="recall")
+    precision.plot(curve.recall, curve.precision, color=_BLUE)
+    precision.plot([0, 1], [labels.mean()] * 2, **chance)
+    title = f"Finding {_short(report.classes[1])}: average precision {curve.average_precision:.3f}"
+    precision.set(title=title, xlabel="recall", ylabel="precision", ylim=(0, 1.03))
+    for axes in calibration:
+        tenths = np.array_split(np.argsort(values[:, 0]), min(10, len(labels)))
+        said, found = [values[rows, 0].mean() for rows in tenths], [labels[rows].mean() for rows in tenths]
+        axes.plot(said, found, "o-", color=_BLUE)
+        axes.plot(*[[0, max(*said, *found)]] * 2, **chance)
+        axes.set(title="Calibration, by tenths of the rows", xlabel="mean probability", ylabel="true share")
 
 
 def _short(text: str, most: int = 22) -> str:

@@ -24,10 +24,27 @@ RULES = {
     "pa2": RuleInfo("passive-aggressive (PA-II)", False, 1.0),
     "logistic": RuleInfo("logistic perceptron", True, math.log(99)),  # beyond it, a step would be under 0.01
 }
+
+
+class MetricInfo(NamedTuple):
+    title: str
+    attribute: str  # of a `Report`
+    form: str  # in which it is printed
+    sign: int = 1  # -1 if less is better
+
+
+METRICS = {
+    "accuracy": MetricInfo("accuracy", "accuracy", ".2%"),
+    "balanced": MetricInfo("balanced accuracy", "balanced_accuracy", ".2%"),
+    "f1": MetricInfo("F1", "f1_score", ".2%"),
+    "auc": MetricInfo("AUC", "auc", ".4f"),
+    "logloss": MetricInfo("log loss", "log_loss", ".4f", -1),
+}
 CHOICES: dict[str, tuple[str, ...]] = {
     "features": ("auto", "plain", "crosses", "image"),
     "scale": ("auto", "standard", "common", "none"),
     "rule": tuple(RULES),
+    "metric": tuple(METRICS),
     "multiclass": ("joint", "ovr"),
     "penalty": ("l1", "l2", "elasticnet"),
     "kernel": ("rbf", "poly", "linear"),
@@ -88,6 +105,7 @@ class Settings:
     holdout: float | None = None
     patience: int | None = None
     tol: float | None = None
+    metric: str = "accuracy"
     keep_best: bool = False
     calibrate: bool = False
     kernel: str | None = None

@@ -13,6 +13,7 @@ from fastperc.cli import terminal
 from fastperc.cli.cache import cache
 from fastperc.cli.cv import cv
 from fastperc.cli.evaluate import evaluate
+from fastperc.cli.export import export
 from fastperc.cli.inspect import inspect
 from fastperc.cli.predict import predict
 from fastperc.cli.train import train
@@ -22,7 +23,7 @@ _CLOSED_PIPE = 141  # as shells report SIGPIPE
 
 
 @click.group(
-    commands=[train, predict, evaluate, inspect, cv, cache],
+    commands=[train, predict, evaluate, inspect, export, cv, cache],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="fastperc")

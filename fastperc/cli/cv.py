@@ -8,6 +8,9 @@ import click
 from fastperc.cli import describe, options
 from fastperc.cli.terminal import note, say, say_json
 from fastperc.cli.train import save
+from fastperc.settings import METRICS
+
+_NO_GAIN = 0.95  # of the baseline's errors
 
 
 @click.command(cls=options.Command, short_help="Cross-validate one setting, or a grid.")
@@ -21,7 +24,7 @@ from fastperc.cli.train import save
 )
 @options.training
 def cv(files: Sequence[str], **given: Any) -> None:
-    """Print the mean and spread of accuracy over stratified folds of DATA.
+    """Print the mean and spread of accuracy, or of --metric, over stratified folds of DATA.
 
     \b
     Examples:
@@ -43,19 +46,26 @@ def cv(files: Sequence[str], **given: Any) -> None:
         note(f"Columns   {kinds}")
     note(f"Folds     {folds}, stratified (seed {points[0].settings.seed}), each with its own features and scaling")
     search = Search(data, [])
+    metric = METRICS[points[0].settings.metric]
     for trial in candidates(data, points, folds):
         if given["as_json"]:
             say_json(event="trial", setting=trial.choice, mean=trial.mean, std=trial.spread, scores=trial.scores)
         else:
             if not search.trials:
-                say("accuracy  std dev  setting")
-            say(f"{trial.mean:8.2%}  {trial.spread:7.2%}  {_spelled(trial.choice)}")
+                say(f"{metric.title:>8}  std dev  setting")
+            say(f"{trial.mean:{max(8, len(metric.title))}{metric.form}}  {trial.spread:7{metric.form}}  {_spelled(trial.choice)}")
         search.trials.append(trial)
     best = search.best
+    counts = data.class_counts()
+    baseline = float(counts.max() / counts.sum())
     if given["as_json"]:
-        say_json(event="done", rows=data.count, folds=folds, best=best.choice, mean=best.mean, std=best.spread)
-    elif len(points) > 1:
-        say(f"Best: {_spelled(best.choice)} ({best.mean:.2%})")
+        say_json(event="done", rows=data.count, folds=folds, metric=best.settings.metric, baseline=baseline, best=best.choice, mean=best.mean, std=best.spread)
+    elif best.settings.metric == "accuracy":
+        note(f"Baseline  {baseline:.2%} (always answering {data.schema.labels.names[counts.argmax()]})")
+    if best.settings.metric == "accuracy" and 1 - best.mean > _NO_GAIN * (1 - baseline):
+        note("Note: No setting does much better than the baseline. If a class is rare, try --metric auc or balanced.")
+    if len(points) > 1 and not given["as_json"]:
+        say(f"Best: {_spelled(best.choice)} ({best.mean:{metric.form}})")
     if given["output"]:
         save(search.refit(), given["output"])
 

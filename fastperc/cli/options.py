@@ -60,6 +60,7 @@ def _choice(name: str) -> click.Choice[str]:
 
 JSON = ("--json as_json", bool, "Print JSON Lines on stdout, and nothing else there.")
 PLOT = ("--plot", "FILE", "Draw it as a .png, .svg or .pdf (needs the 'plot' extra).")
+CUTOFF = ("--cutoff", float, "Predict the second of two classes from this probability on.")
 LABEL = ("--label", "COLUMN", "The label, by name or position (0 is the first, -1 the last).")
 LABELS = ("--labels", "FILE", "The labels of IDX or .npy features.")
 
@@ -131,9 +132,10 @@ kernel = section(
 stopping = section(
     "Validation",
     ("--holdout", float, "Set this fraction of each class aside as validation rows."),
-    ("--patience", int, "Stop after N epochs with no better validation accuracy; keep the best."),
+    ("--metric", _choice("metric"), "What cv, --patience, --keep-best and the trial go by.  [default: accuracy]"),
+    ("--patience", int, "Stop after N epochs with no gain on the validation rows; keep the best."),
     ("--tol", float, "The least gain that counts. Without validation rows, in training loss."),
-    ("--keep-best/--keep-last", bool, "Keep the epoch with the best validation accuracy, or the last."),
+    ("--keep-best/--keep-last", bool, "Keep the epoch that does best on the validation rows, or the last."),
     ("--calibrate", bool, "Fit probabilities on the validation rows (by default, 10% held out)."),
 )
 

@@ -10,10 +10,12 @@ import numpy as np
 from fastperc.base import limits
 from fastperc.base.arrays import Array, Picks
 from fastperc.base.parts import Parts
+from fastperc.base.graph import DOUBLE, INT64, Choices, Graph, Tensor, Values
 from fastperc.base.stored import need
 from fastperc.errors import abridged, listed, quoted
 from fastperc.features.transform import Encoder, Hot, Plain, Segment, is_large_share
 from fastperc.settings import Settings
+from fastperc.tables.cells import markers, value_of
 from fastperc.tables.examples import Examples
 from fastperc.tables.levels import UNSEEN, Levels, merge_spellings
 from fastperc.tables.schema import Schema
@@ -93,6 +95,17 @@ class Categories(Plain):
         rows = f"{sum(unseen.values()):,} of {examples.count:,} rows"
         new = listed(sorted(text or "(missing)" for text in unseen))
         return [(f"{where}, {rows} have categories that training never saw, which add nothing: {new}.", is_serious)]
+
+    def export(self, graph: Graph, inputs: Mapping[int, Tensor], schema: Schema) -> list[Choices]:
+        """ONNX compares strings exactly, so each level is listed in the spellings that are likely to come."""
+        spellings = {spell(level) for level in self.levels for spell in (str, str.lower, str.upper, str.title)}
+        values = [value for value in map(value_of, self.levels) if not isinstance(value, str)]
+        spellings |= {str(form(value)) for value in values for form in (type(value), float)}
+        gaps = markers(schema.missing, among_numbers=False)
+        keys = sorted(spellings | gaps | {"NA"})
+        found = self._levels.find(["" if key in gaps else key for key in keys]).tolist()
+        codes = graph.add("LabelEncoder", inputs[self.column], keys_strings=keys, values_int64s=found, default_int64=UNSEEN)
+        return [Choices(codes, self.width)]
 
     def check(self, schema: Schema) -> None:
         need(self.column in schema.having(CATEGORY), "a column of categories")

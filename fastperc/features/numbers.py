@@ -19,6 +19,7 @@ from fastperc.base.arrays import (
     stacked,
 )
 from fastperc.base.parts import Parts
+from fastperc.base.graph import DOUBLE, INT64, Choices, Graph, Tensor, Values
 from fastperc.base.stored import need, need_array
 from fastperc.errors import DataError, listed
 from fastperc.features import outliers
@@ -26,6 +27,7 @@ from fastperc.features.outliers import Bounds
 from fastperc.features.statistics import Extents, Stretch, extents_of
 from fastperc.features.transform import Encoder, Plain, Segment, is_large_share
 from fastperc.settings import Settings
+from fastperc.tables.cells import value_of
 from fastperc.tables.examples import Examples
 from fastperc.tables.schema import Schema
 from fastperc.tables.table import NUMBER, Table
@@ -97,6 +99,15 @@ def cleaned(rows: Rows, bounds: Bounds | None, means: Array | None) -> Rows:
     """`means` are given only where there may be gaps to fill."""
     rows = rows if bounds is None else bounds.clipped(rows)
     return rows if means is None or isinstance(rows, Csr) else frozen(np.where(np.isnan(rows), means, rows))
+
+
+def exported_numbers(graph: Graph, inputs: Mapping[int, Tensor], schema: Schema) -> Tensor:
+    """All number columns, with NaN for those values that the user declared to be gaps."""
+    values = inputs[-1] if -1 in inputs else graph.beside([inputs[j] for j in schema.having(NUMBER)])
+    for blank in map(value_of, schema.missing or ()):
+        if not isinstance(blank, str):
+            values = graph.add("Where", graph.add("Equal", values, float(blank)), np.nan, values)
+    return values
 
 
 @dataclass(frozen=True)
@@ -216,6 +227,14 @@ class Numbers(Plain):
         if lost.any() and not training:
             notes.append((f"{name}: most values are missing in {listed(names[lost].tolist())}.", True))
         return notes
+
+    def export(self, graph: Graph, inputs: Mapping[int, Tensor], schema: Schema) -> list[Values]:
+        values = exported_numbers(graph, inputs, schema)
+        if self.used is not None:
+            values = graph.add("Gather", values, self.used, axis=1)
+        if self.bounds is not None:
+            values = self.bounds.export(graph, values, self.width)
+        return [Values(values if self.means is None else graph.filled(values, self.means), self.width)]
 
     def check(self, schema: Schema) -> None:
         if self.used is None:

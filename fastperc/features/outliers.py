@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastperc.base.arrays import Array, Csr, Rows, csr, frozen, indices_of, select_columns, to_dense, values_of
+from fastperc.base.graph import DOUBLE, INT64, Choices, Graph, Tensor, Values
 from fastperc.base.stored import need, need_array
 from fastperc.features.statistics import Extents, Stretch, extents_of
 
@@ -103,6 +104,14 @@ class Bounds:
         """The same, once its columns have moved to these places."""
         markers = self.markers and self.markers._replace(columns=places[self.markers.columns])
         return Bounds(places[self.columns], self.low, self.high, markers)
+
+    def export(self, graph: Graph, values: Tensor, width: int) -> Tensor:
+        for j, marker, fill in zip(*self.markers or (), strict=True):
+            marker_by_column = np.where(np.arange(width) == j, marker, np.nan)
+            values = graph.add("Where", graph.add("Equal", values, marker_by_column), fill, values)
+        low, high = np.full(width, -np.inf), np.full(width, np.inf)
+        low[self.columns], high[self.columns] = self.low, self.high
+        return graph.clipped(values, low, high)
 
     def check(self, width: int) -> None:
         need_array(self.columns, "the bounds", None, dtypes=[np.int64], below=width)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastperc.base.arrays import Array, Picks, frozen
 from fastperc.base.parts import Parts
+from fastperc.base.graph import DOUBLE, INT64, Choices, Graph, Tensor, Values
 from fastperc.base.stored import need
 from fastperc.errors import quoted
 from fastperc.features.numbers import cleaned, column_extents, fit_bounds, fit_means
@@ -20,6 +21,7 @@ from fastperc.tables.schema import Schema
 from fastperc.tables.table import TIME, Table
 
 _DAY = 86400
+_CYCLE_DAYS = 146_097
 _YEAR = 365.25 * _DAY
 FIELDS = {
     "hour": [str(hour) for hour in range(24)],
@@ -42,6 +44,25 @@ def calendar_field(seconds: Array, field: str) -> Array:
     else:
         codes = (whole // _DAY).astype("datetime64[D]").astype("datetime64[M]").astype(np.int64) % 12
     return np.where(gaps, -1, codes).astype(np.int32)
+
+
+def exported_field(graph: Graph, seconds: Tensor, field: str) -> Tensor:
+    """As `calendar_field`."""
+    gaps = graph.add("IsNaN", seconds)
+    if field == "missing":
+        return graph.add("Cast", gaps, to=INT64)
+    whole = graph.add("Cast", graph.add("Floor", graph.filled(seconds, 0.0)), to=INT64)
+    # The calendar repeats every 400 years. Within that span nothing is negative, so division rounds down.
+    within = graph.add("Mod", whole, _CYCLE_DAYS * _DAY)
+    days = graph.add("Div", within, _DAY)
+    if field == "hour":
+        codes = graph.add("Mod", graph.add("Div", within, 3600), 24)
+    elif field == "weekday":
+        codes = graph.add("Mod", graph.add("Add", days, 3), 7)
+    else:
+        months = calendar_field(np.arange(_CYCLE_DAYS) * float(_DAY), field).astype(np.uint8)
+        codes = graph.add("Cast", graph.add("Gather", months, days), to=INT64)
+    return graph.add("Where", gaps, -1, codes)
 
 
 def seconds_of(table: Table, picks: Picks, column: int) -> Array:
@@ -132,6 +153,16 @@ class Times(Plain):
         where = f"{examples.tables[0].origin.name}: in {quoted(examples.schema.columns.names[self.column])}"
         message = f"{where}, {gaps:,} of {examples.count:,} times are missing, and add nothing."
         return [(message, is_large_share(gaps, examples.count))] if gaps else []
+
+    def export_trend(self, graph: Graph, seconds: Tensor) -> Tensor:
+        """As `trend`."""
+        bounded = seconds if self.bounds is None else self.bounds.export(graph, seconds, 1)
+        return graph.add("Div", graph.add("Sub", bounded, self.mean), _YEAR)
+
+    def export(self, graph: Graph, inputs: Mapping[int, Tensor], schema: Schema) -> list[Values | Choices]:
+        seconds = inputs[self.column]
+        hot = [Choices(exported_field(graph, seconds, field), len(FIELDS[field])) for field in self.fields]
+        return [Values(graph.filled(self.export_trend(graph, seconds), 0.0), 1), *hot]
 
     def check(self, schema: Schema) -> None:
         need(self.column in schema.having(TIME) and self.seen.keys() == FIELDS.keys(), "a column of times")

@@ -1,10 +1,11 @@
 """What a family of models provides. A family is entered in `families.py`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from threading import Event
 from typing import NamedTuple, Protocol
 
 from fastperc.base.arrays import Array, Rows
+from fastperc.base.graph import Choices, Graph, Tensor, Values
 from fastperc.base.parts import Parts
 from fastperc.features.dataset import Dataset
 from fastperc.features.scaling import Scaling
@@ -72,6 +73,9 @@ class State(Scorer, Protocol):
 
     def summary(self) -> Mapping[str, Array]:
         """Figures by class that say what it has learned, beyond any weights."""
+
+    def export(self, graph: Graph, features: Sequence[Values | Choices]) -> Tensor:
+        """Add its scores of these features to an ONNX graph."""
 
     def check(self, settings: Settings, classes: int, width: int) -> None:
         """Raise `ValueError` unless all that a kernel relies on holds. It may have come from a damaged file."""

@@ -1,19 +1,26 @@
 """How good a model is, class by class, and which rows it gets most wrong."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fastperc.base.arrays import Array
 from fastperc.base.parts import Parts
+from fastperc.errors import DataError
 from fastperc.features.dataset import Dataset
 from fastperc.learners.protocol import Scorer
+from fastperc.model.calibration import Calibration
+from fastperc.model.ranking import Curve
+from fastperc.settings import METRICS
 from fastperc.model.scoring import accuracy, leads, scored_data, winners
 from fastperc.tables.cells import Value
 from fastperc.tables.levels import UNSEEN
+
+_MOST_RANKED = 1 << 22  # scores of more than two classes that are kept, for their AUC
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,6 +32,9 @@ class Report:
     true: Array
     predicted: Array
     counts: Array
+    log_loss: float | None = None  # if the model has probabilities
+    # Of the rows with known labels: those, and their probabilities or else scores. With two classes, the second's.
+    ranked: tuple[Array, Array] | None = None
 
     def _by_class(self, classes: Array, among: Array) -> Array:
         return np.bincount(classes[among], self.counts[among], len(self.classes)).astype(np.int64)
@@ -78,6 +88,36 @@ class Report:
         return 2 * self._hits / np.maximum(self.answers + self.support, 1)
 
     @property
+    def balanced_accuracy(self) -> float:
+        """The mean recall of the classes that occur. Labels that training never saw count as one more."""
+        present = self.support > 0
+        return float(self.recall[present].sum() / (np.count_nonzero(present) + int(self.unseen.any())))
+
+    @property
+    def f1_score(self) -> float:
+        """The second class's F1 or, with more classes, the mean over those that occur or are predicted."""
+        return float(self.f1[1] if len(self.classes) == 2 else self.f1[self.support + self.answers > 0].mean())
+
+    @cached_property
+    def curves(self) -> list[Curve]:
+        """For the second of two classes; or for each of more that occurs, against the rest."""
+        if self.ranked is None:
+            return []
+        labels, values = self.ranked
+        first = len(self.classes) - values.shape[1]
+        found = (Curve.of(column, labels == k) for k, column in enumerate(values.T, first))
+        return [curve for curve in found if curve is not None]
+
+    @property
+    def auc(self) -> float | None:
+        """The area under the ROC curve; with more than two classes, its mean."""
+        return float(np.mean([curve.auc for curve in self.curves])) if self.curves else None
+
+    @property
+    def average_precision(self) -> float | None:
+        return float(np.mean([curve.average_precision for curve in self.curves])) if self.curves else None
+
+    @property
     def confusion(self) -> Array:
         """The rows by true and by predicted class."""
         return np.array([self.confusion_row(k) for k in range(len(self.classes))])
@@ -86,24 +126,69 @@ class Report:
         return self._by_class(self.predicted, self.true == true)
 
     def __repr__(self) -> str:
-        return f"<Report: accuracy {self.accuracy:.2%} on {self.rows:,} rows, baseline {self.baseline:.2%}>"
+        auc = "" if self.auc is None else f", AUC {self.auc:.4f}"
+        return f"<Report on {self.rows:,} rows: accuracy {self.accuracy:.2%}, baseline {self.baseline:.2%}{auc}>"
 
 
-def report(scorer: Scorer, data: Parts[Dataset], classes: list[str]) -> Report:
-    counts = sum(data.each(partial(_count_pairs, scorer=scorer, classes=len(classes))), Counter())
-    true, predicted = np.divmod(np.array(sorted(counts)), len(classes))
-    return Report(classes, true, predicted, np.array([counts[pair] for pair in sorted(counts)]))
+def defined_metric(found: Report, name: str) -> float:
+    """One of the choices of `--metric`."""
+    value: float | None = getattr(found, METRICS[name].attribute)
+    if value is None:
+        raise DataError(
+            f"--metric {name} is not defined on these {found.rows:,} rows: they have a single class, or over "
+            f"{_MOST_RANKED:,} scores. Choose another metric."
+        )
+    return value
 
 
-def _count_pairs(data: Dataset, scorer: Scorer, classes: int) -> Counter[int]:
-    def pairs(scores: Array, labels: Array) -> dict[int, int]:
+class _Measured(NamedTuple):
+    """Of some rows."""
+
+    pairs: Counter[int]  # by true and predicted class, as one number
+    loss: float
+    ranked: list[tuple[Array, Array]]
+
+
+def report(
+    scorer: Scorer, data: Parts[Dataset], classes: list[str], calibration: Calibration | None = None, rank: bool = True
+) -> Report:
+    """`scorer` is shifted by the `calibration`, if there is one. Unless it is to `rank`, no score is kept."""
+    rank = rank and (len(classes) == 2 or sum(data.each(lambda part: part.count)) * len(classes) <= _MOST_RANKED)
+    pairs, loss, ranked = _joined(data.each(partial(_measure, scorer, len(classes), calibration, rank)))
+    true, predicted = np.divmod(np.array(sorted(pairs)), len(classes))
+    counts = np.array([pairs[pair] for pair in sorted(pairs)])
+    log_loss = None if calibration is None else loss / max(1, int(counts[true != UNSEEN].sum()))
+    if not rank:
+        return Report(classes, true, predicted, counts, log_loss)
+    labels, values = map(np.concatenate, zip(*ranked, strict=True))
+    return Report(classes, true, predicted, counts, log_loss, (labels, values))
+
+
+def _measure(scorer: Scorer, classes: int, calibration: Calibration | None, rank: bool, data: Dataset) -> _Measured:
+    def measure(scores: Array, labels: Array) -> _Measured:
         found, counts = np.unique(labels.astype(np.int64) * classes + winners(scores), return_counts=True)
-        return dict(zip(found.tolist(), counts.tolist(), strict=True))
+        known = labels != UNSEEN
+        values, labels = scores[known], labels[known]
+        loss = 0.0
+        if calibration is not None:
+            values = calibration.probabilities(values)
+            tiny = np.finfo(np.float64).eps
+            loss = -float(np.log(np.clip(values[np.arange(len(labels)), labels], tiny, 1 - tiny)).sum())
+        ranked = [(labels, values[:, -scorer.outputs :])] if rank else []
+        return _Measured(Counter(dict(zip(found.tolist(), counts.tolist(), strict=True))), loss, ranked)
 
-    total: Counter[int] = Counter()
-    for counts in scored_data(scorer, data, pairs):
-        total.update(counts)
-    return total
+    return _joined(scored_data(scorer, data, measure))
+
+
+def _joined(parts: Iterable[_Measured]) -> _Measured:
+    pairs: Counter[int] = Counter()
+    loss = 0.0
+    ranked = []
+    for part in parts:
+        pairs.update(part.pairs)
+        loss += part.loss
+        ranked += part.ranked
+    return _Measured(pairs, loss, ranked)
 
 
 class HardRow(NamedTuple):

@@ -1,16 +1,18 @@
 """A trained classifier, and all that can be asked of it."""
 
 import io
+import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
 
 from fastperc.base.arrays import Array
 from fastperc.base.files import replacing
-from fastperc.base.parts import Local
+from fastperc.base.parts import Local, Parts
 from fastperc.errors import DataError, ModelError, SettingsError, listed
 from fastperc.features.dataset import Dataset
 from fastperc.features.pipeline import Features, announce
@@ -19,6 +21,7 @@ from fastperc.learners.linear.state import LinearState, empty_like
 from fastperc.learners.protocol import Scorer
 from fastperc.model import file, metrics
 from fastperc.model.calibration import Calibration, calibrated
+from fastperc.model.reasons import Explanation, effects, explanations
 from fastperc.model.record import Record
 from fastperc.model.scoring import errors_and_accuracy, scored_data, scored_matrix, squeezed, winners
 from fastperc.settings import Settings
@@ -148,9 +151,21 @@ class Model(Record):
         spread[self._used] = weights.T
         return spread.T
 
-    def predict(self, X: object) -> Array:
-        """The label of each row, of the training labels' type."""
-        return self.apply(X, lambda scores: self.classes[winners(scores)])
+    def with_cutoff(self, cutoff: float | None) -> "Model":
+        """The model that predicts the second of two classes from this probability on. `None` changes nothing."""
+        if cutoff is None:
+            return self
+        if not isinstance(cutoff, Real) or not 0 < cutoff < 1:
+            raise SettingsError(f"--cutoff must be a probability between 0 and 1, not {cutoff!r}.")
+        if len(self.classes) != 2:
+            raise SettingsError(f"--cutoff needs two classes, and the model has {len(self.classes):,}.")
+        # A hair lower, so that a probability of exactly the cut-off counts whatever the rounding.
+        log_weights = [math.log(cutoff) - 1e-12, math.log1p(-cutoff)]
+        return replace(self, calibration=replace(self.require_calibration(), log_weights=log_weights))
+
+    def predict(self, X: object, cutoff: float | None = None) -> Array:
+        """The label of each row, of the training labels' type. For `cutoff`, see `with_cutoff`."""
+        return self.with_cutoff(cutoff).apply(X, lambda scores: self.classes[winners(scores)])
 
     def decision_function(self, X: object) -> Array:
         """A score per row and class. With two classes, one per row: over 0 means the second."""
@@ -169,15 +184,40 @@ class Model(Record):
         """The accuracy of `predict`, from 0 to 1."""
         return errors_and_accuracy(self.scorer, Local([self._labelled(X, y)]))[1]
 
-    def evaluate(self, X: object, y: object = None) -> metrics.Report:
-        """A report with the accuracy, the baseline, each class's precision, recall and F1, and the confusions."""
-        return metrics.report(self.scorer, Local([self._labelled(X, y)]), self.schema.labels.names)
+    def evaluate(self, X: object, y: object = None, cutoff: float | None = None) -> metrics.Report:
+        """A report with the accuracy, its baseline, AUC, log loss, each class's figures and the confusions."""
+        return self.with_cutoff(cutoff).report_on(Local([self._labelled(X, y)]))
+
+    def report_on(self, data: Parts[Dataset]) -> metrics.Report:
+        return metrics.report(self.scorer, data, self.schema.labels.names, self.calibration)
+
+    def export(self, path: str | os.PathLike[str], cutoff: float | None = None) -> None:
+        """Write the model as ONNX, which needs the `onnx` extra. Raises `ModelError` if ONNX cannot express it."""
+        from fastperc.model.export import as_onnx
+
+        content = as_onnx(self.with_cutoff(cutoff))
+        with replacing(path) as opened:
+            opened.write(content)
 
     def hardest(self, X: object, y: object = None, count: int = 10) -> list[metrics.HardRow]:
         """The `count` rows that the model gets most wrong, worst first: the likely label errors."""
         if count < 1:
             raise SettingsError(f"count must be 1 or more, not {count}.")
         return metrics.hardest(self.scorer, self._labelled(X, y), count)
+
+    def explain(self, X: object, count: int | None = 3) -> list[Explanation]:
+        """For each row, the `count` columns or words that moved its score most; with `None`, all that did."""
+        if count is not None and count < 1:
+            raise SettingsError(f"count must be 1 or more, not {count}.")
+        data = later_rows(self.schema, self.features, Input.of(computed(X)), False, self.settings)
+        return list(explanations(self, data, count))
+
+    def importances(self) -> dict[str, float]:
+        """By how much each column moves the scores over the training values, the largest first.
+
+        It is empty for a model of an array or of a very wide table; see `strongest` for those, and for words.
+        """
+        return {effect.column: effect.size for effect in effects(self)}
 
     def _labelled(self, X: object, y: object) -> Dataset:
         return later_rows(self.schema, self.features, Input.of(computed(X), computed(y)), True, self.settings)

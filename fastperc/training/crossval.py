@@ -15,9 +15,10 @@ from fastperc.base.system import cores
 from fastperc.base.threads import lazy_map
 from fastperc.errors import DataError, SettingsError
 from fastperc.features.dataset import Dataset
+from fastperc.model.metrics import defined_metric
 from fastperc.model.model import Model, computed
 from fastperc.model.scoring import errors_and_accuracy
-from fastperc.settings import Settings, checked, flag
+from fastperc.settings import METRICS, Settings, checked, flag
 from fastperc.tables.examples import Examples
 from fastperc.tables.inputs import Input
 from fastperc.tables.loading import Loaded, load_training
@@ -25,7 +26,7 @@ from fastperc.training import splits
 from fastperc.training.run import Run
 from fastperc.training.setup import Job, set_up
 
-_FIXED = ("threshold", "positive", "threads", "memory")
+_FIXED = ("threshold", "positive", "metric", "threads", "memory")
 
 
 class Point(NamedTuple):
@@ -38,7 +39,7 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Candidate:
-    """One point of the grid, and its accuracy on each fold."""
+    """One point of the grid, and its metric on each fold."""
 
     point: Point
     scores: list[float]
@@ -62,7 +63,8 @@ class Candidate:
         return float(np.std(self.scores, ddof=1))
 
     def __repr__(self) -> str:
-        return f"<{self.choice or 'As given'}: {self.mean:.2%}, standard deviation {self.spread:.2%}>"
+        metric = METRICS[self.settings.metric]
+        return f"<{self.choice or 'As given'}: {metric.title} {self.mean:{metric.form}}, standard deviation {self.spread:{metric.form}}>"
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,8 @@ class Search:
 
     @property
     def best(self) -> Candidate:
-        """The one with the highest mean; on a tie, the first."""
-        return max(self.trials, key=lambda candidate: round(candidate.mean, 12))
+        """The one with the best mean; on a tie, the first."""
+        return max(self.trials, key=lambda one: round(METRICS[one.settings.metric].sign * one.mean, 12))
 
     def refit(self) -> Model:
         """Train the best setting on all rows."""
@@ -126,13 +128,17 @@ def candidates(examples: Examples, points: Sequence[Point], folds: int) -> Itera
     threads = first.threads or cores()
     at_once = _at_once(examples, points, threads)
 
-    def accuracy(task: tuple[Point, int]) -> float:
+    def measure(task: tuple[Point, int]) -> float:
         point, fold = task
         model = _run(point.given | {"threads": threads // at_once}, examples.where(fold_of != fold), stop).finish()
         test = Dataset(examples.where(fold_of == fold), model.features, model.settings.threads)
-        return errors_and_accuracy(model.scorer, Local([test]), model.settings.classic)[1]
+        if first.metric == "accuracy":
+            return errors_and_accuracy(model.scorer, Local([test]), model.settings.classic)[1]
+        if first.metric == "logloss":
+            model.require_calibration()
+        return defined_metric(model.report_on(Local([test])), first.metric)
 
-    scores = lazy_map(accuracy, product(points, range(folds)), at_once)
+    scores = lazy_map(measure, product(points, range(folds)), at_once)
     try:
         for n, point in enumerate(points):
             found = []

@@ -3,20 +3,23 @@
 import math
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from threading import Event
 from typing import NamedTuple
 
 import numpy as np
 
+from fastperc.base.arrays import Array
 from fastperc.base.parts import Local, Parts
 from fastperc.errors import ModelError
 from fastperc.features.dataset import Dataset
 from fastperc.learners.protocol import Scorer, State, Tally
 from fastperc.model.calibration import Calibration, calibrated, fit_calibration
+from fastperc.model.metrics import defined_metric, report
 from fastperc.model.model import Model
 from fastperc.model.record import Epoch
 from fastperc.model.scoring import errors_and_accuracy, scored_data
-from fastperc.settings import Settings
+from fastperc.settings import METRICS, Settings
 from fastperc.tables.inputs import Summary
 from fastperc.training.setup import Setup
 
@@ -29,12 +32,13 @@ class Figures(NamedTuple):
     test_accuracy: float | None = None
     validation_accuracy: float | None = None
     train_accuracy: float | None = None
+    metric: float | None = None
 
 
 class _Kept(NamedTuple):
     state: State
     epoch: int
-    accuracy: float  # by which it was chosen
+    merit: float  # by which it was chosen
     figures: Figures | None = None  # if this run has measured it
 
 
@@ -78,12 +82,11 @@ class Run:
 
     def _resume(self) -> None:
         start = self.setup.start
-        judged = Local([self.validation]) if self.validation else self.setup.training
-        accuracy = self._accuracy(self._scorer(start.state), judged) if self.settings.keep_best else -math.inf
-        self._kept = _Kept(start.state, start.epoch, accuracy)
+        merit = self._merit(self._figures(self._scorer(start.state))) if self.settings.keep_best else -math.inf
+        self._kept = _Kept(start.state, start.epoch, merit)
         if self.validation is None or not self.setup.same_validation:
             return
-        if self.history[-1].validation_accuracy == self._accuracy(self._scorer(self.state), judged):
+        if self.history[-1].validation_accuracy == self._accuracy(self._scorer(self.state), Local([self.validation])):
             for epoch in self.history:  # these are the same rows, so the count of stale epochs carries on
                 self._patience.verdict(epoch)
 
@@ -129,7 +132,22 @@ class Run:
             figures = figures._replace(validation_accuracy=self._accuracy(scorer, Local([self.validation])))
         if self._on_train:
             figures = figures._replace(train_accuracy=self._accuracy(scorer, self.setup.training))
+        if self.settings.metric != "accuracy" and (self.validation or self.settings.keep_best):
+            figures = figures._replace(metric=self._metric(scorer))
         return figures
+
+    def _metric(self, scorer: Scorer) -> float:
+        """Log loss needs probabilities, so for it each epoch's scores are calibrated on the rows that judge them."""
+        name, names = self.settings.metric, self.setup.start.schema.labels.names
+        judged = Local([self.validation]) if self.validation else self.setup.training
+        calibration = self._calibrate(scorer, judged) if name == "logloss" else None
+        return defined_metric(report(calibrated(scorer, calibration), judged, names, calibration, name == "auc"), name)
+
+    def _merit(self, figures: Figures) -> float:
+        """More is better."""
+        if figures.metric is not None:
+            return METRICS[self.settings.metric].sign * figures.metric
+        return (figures.validation_accuracy if self.validation else figures.train_accuracy) or 0.0
 
     def _record(self, number: int, tally: Tally, state: State | None) -> Epoch:
         figures = Figures() if state is None else self._figures(self._scorer(state))
@@ -138,9 +156,9 @@ class Run:
         epoch = Epoch(number, rows, tally.mistakes, tally.updates, loss, seconds, speed, tally.support, *figures)
         kept = self._kept
         if state is not None:
-            accuracy = (figures.validation_accuracy if self.validation else figures.train_accuracy) or 0.0
-            if kept is None or not self.settings.keep_best or accuracy > kept.accuracy:
-                kept = _Kept(state, number, accuracy, figures)
+            merit = self._merit(figures)
+            if kept is None or not self.settings.keep_best or merit > kept.merit:
+                kept = _Kept(state, number, merit, figures)
         # Ctrl-C is seen at calls, so with the only call last it cannot part a state from its history.
         self.state = state or self.state
         self._kept = kept
@@ -152,13 +170,16 @@ class Run:
         if self._kept is None:
             raise ModelError("No epoch has finished yet.")
         state, number = self._kept[:2]
+        calibration = self._calibration
+        if self.settings.calibrate and self.validation:
+            calibration = self._calibrate(state, Local([self.validation]))
         record = replace(
             self.setup.start,
             state=state,
             epoch=number,
             history=list(self.history),
             latest=self.state if number != self.history[-1].epoch else None,
-            calibration=self._calibrate(state) if self.settings.calibrate else self._calibration,
+            calibration=calibration,
         )
         return Model(**vars(record))
 
@@ -169,29 +190,36 @@ class Run:
             return self._figures(model.scorer)
         return self._kept.figures
 
-    def _calibrate(self, state: State) -> Calibration:
-        assert self.validation is not None
-        stride = 1 + self.validation.count * state.outputs // _CALIBRATION_SCORES
-        rows = self.validation.where(np.arange(self.validation.count) % stride == 0)
-        parts = scored_data(state, rows, lambda scores, labels: (scores, labels))
-        scores, labels = map(np.concatenate, zip(*parts, strict=True))
-        return fit_calibration(scores, labels, self.setup.class_weights * self.setup.start.weight_unit)
+    def _calibrate(self, scorer: Scorer, data: Parts[Dataset]) -> Calibration:
+        weights = self.setup.class_weights * self.setup.start.weight_unit
+        return data.first(partial(_fit_calibration, scorer, weights))
+
+
+def _fit_calibration(scorer: Scorer, class_weights: Array, data: Dataset) -> Calibration:
+    stride = 1 + data.count * scorer.outputs // _CALIBRATION_SCORES
+    rows = data.where(np.arange(data.count) % stride == 0)
+    scores, labels = map(np.concatenate, zip(*scored_data(scorer, rows, lambda *pair: pair), strict=True))
+    return fit_calibration(scores, labels, class_weights)
 
 
 class _Patience:
-    """Counts the epochs since validation accuracy, or else the training loss, improved by more than `tol`."""
+    """Counts the epochs since the metric on the validation rows, or else the training loss, improved by more than `tol`."""
 
     def __init__(self, settings: Settings) -> None:
         self.limit = settings.patience or (None if settings.tol is None else _PATIENCE)
         self.tol = settings.tol or 0.0
+        self.metric = METRICS[settings.metric]
         self.best = -math.inf
         self.count = 0
 
     def verdict(self, epoch: Epoch) -> str | None:
         if self.limit is None:
             return None
-        value = -epoch.loss if epoch.validation_accuracy is None else epoch.validation_accuracy
+        if epoch.validation_accuracy is None:
+            value, watched = -epoch.loss, "the training loss"
+        else:
+            value = epoch.validation_accuracy if epoch.metric is None else self.metric.sign * epoch.metric
+            watched = f"validation {self.metric.title}"
         self.count = 0 if value > self.best + self.tol else self.count + 1
         self.best = max(self.best, value)
-        watched = "the training loss" if epoch.validation_accuracy is None else "validation accuracy"
         return f"{watched} has not improved for {self.count} epochs" if self.count >= self.limit else None

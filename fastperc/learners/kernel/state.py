@@ -1,6 +1,6 @@
 """A kernel model: support rows, the corrections made with them, and the scores that follow."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,9 +18,11 @@ from fastperc.base.arrays import (
     indices_of,
     row_size,
     take,
+    to_dense,
     values_of,
 )
 from fastperc.base.parts import Parts, only
+from fastperc.base.graph import DOUBLE, INT64, Choices, Graph, Tensor, Values
 from fastperc.base.stored import need, need_array
 from fastperc.features.dataset import Dataset
 from fastperc.features.scaling import Scaling, all_extents, all_moments
@@ -216,6 +218,34 @@ class KernelState:
         if self.kernel == "poly":
             parts.append(f"degree {self.degree}")
         return ", ".join(parts)
+
+    def export(self, graph: Graph, features: Sequence[Values | Choices]) -> Tensor:
+        def dense(part: Values | Choices) -> Tensor:
+            if isinstance(part, Values):
+                return part.tensor
+            is_on = graph.add("Equal", graph.add("Unsqueeze", part.tensor, [2]), np.arange(part.width))
+            return graph.row_sums(graph.add("Cast", is_on, to=DOUBLE))
+
+        width = self.support.shape[1]
+        centre, factors = self.scaling.centres(width), self.scaling.factors(width) * self.scaling.peak
+
+        def scaled(rows: Tensor) -> Tensor:
+            return graph.add("Mul", graph.add("Sub", rows, centre), factors)
+
+        rows = scaled(graph.beside([dense(part) for part in features]))
+        support = scaled(graph.add("Cast", to_dense(self.support), to=DOUBLE))
+        products = graph.add("MatMul", rows, graph.add("Transpose", support))
+        if isinstance(self.shape, gram.Rbf):
+            norms = graph.add("Add", graph.row_sums(graph.add("Mul", rows, rows), keep=True), self.measured.norms)
+            distances = graph.add("Max", graph.add("Sub", norms, graph.add("Mul", products, 2.0)), 0.0)
+            similarities = graph.add("Exp", graph.add("Mul", distances, -self.shape.gamma))
+        else:
+            base = graph.add("Add", graph.add("Mul", products, self.shape.gamma), self.shape.constant)
+            similarities = graph.add("Pow", base, float(self.shape.degree))
+        weights = np.zeros((self.support.shape[0], self.class_count))
+        for side, sign in enumerate((1, -1)):
+            np.add.at(weights, (self.merged.rows, self.merged.classes[:, side]), sign * self.merged.steps)
+        return graph.add("MatMul", similarities, weights[:, -self.outputs :] * self.unit)
 
     def check(self, settings: Settings, classes: int, width: int) -> None:
         own = self.kernel, self.degree, self.average, self.class_count

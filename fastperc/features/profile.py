@@ -1,0 +1,79 @@
+"""What the training columns look like, each by itself: enough to make up typical rows, and no real one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fastperc.base.arrays import Array, Picks, frozen
+from fastperc.base.stored import need
+from fastperc.base.strings import packed
+from fastperc.tables.examples import Examples
+from fastperc.tables.schema import Schema
+from fastperc.tables.table import CATEGORY, FRAME, NUMBER, TEXT, TIME, Column, Format, Layout, Spelled, Table
+
+MOST_COLUMNS = 500
+_SAMPLED = 256  # rows
+Cells = dict[int, Array]  # by column: numbers or seconds as floats, and categories as objects. Text is left out
+
+
+def cells_of(schema: Schema, table: Table, picks: Picks) -> Cells:
+    numbers = np.asarray(table.numbers(schema.number_columns, picks), np.float64)
+    cells = dict(zip(schema.having(NUMBER), numbers.T, strict=True))
+    cells |= {j: np.asarray(table.column(j).values, np.float64)[picks] for j in schema.having(TIME)}
+    for j in schema.having(CATEGORY):
+        texts, codes = table.column(j).levels
+        cells[j] = np.array([texts[code] for code in codes[picks].tolist()], object)
+    return cells
+
+
+def examples_of(schema: Schema, cells: Cells, count: int) -> Examples:
+    """So many rows with these cells, and with no words in any text."""
+    assert schema.columns is not None
+    slots = np.full(len(schema.columns.names), -1)
+    slots[schema.having(NUMBER)] = np.arange(schema.numeric)
+    matrix = np.column_stack([np.empty((count, 0)), *(cells[j] for j in schema.having(NUMBER))])
+    columns = {j: Column(Format(TIME), cells[j]) for j in schema.having(TIME)}
+    for j in schema.having(CATEGORY):
+        places: dict[str, int] = {}
+        codes = np.array([places.setdefault(text, len(places)) for text in cells[j].tolist()], np.int32)
+        columns[j] = Column(Format(CATEGORY), cells=Spelled(packed(list(places)), codes))
+    columns |= {j: Column(Format(TEXT), cells=Spelled(packed([""]), np.zeros(count, np.int32))) for j in schema.having(TEXT)}
+    table = Table(Layout(FRAME), frozen(matrix), slots, columns, has_gaps=bool(np.isnan(matrix).any()))
+    return Examples(schema, [table], np.zeros(0, np.int16), 1 << 62)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The cells of some rows, sorted column by column, which parts each from the rest of its row."""
+
+    values: dict[int, Array]
+    levels: dict[int, list[str]]
+
+    @classmethod
+    def of(cls, examples: Examples) -> "Profile | None":
+        """`None` for a bare matrix, and for a very wide table."""
+        schema = examples.schema
+        if schema.columns is None or len(schema.columns.features) > MOST_COLUMNS:
+            return None
+        pieces = [cells_of(schema, table, picks) for table, picks in examples.spread_sample(_SAMPLED)]
+        cells = {j: np.concatenate([piece[j] for piece in pieces]) for j in pieces[0]}
+        levels = {j: sorted(cells.pop(j).tolist()) for j in schema.having(CATEGORY)}
+        return cls({j: np.sort(values) for j, values in cells.items()}, levels)
+
+    @cached_property
+    def cells(self) -> Cells:
+        return self.values | {j: np.array(levels, object) for j, levels in self.levels.items()}
+
+    def typical(self) -> Cells:
+        """One row: each column's median, or its commonest category."""
+        row = {j: values[[np.count_nonzero(values == values) // 2]] for j, values in self.values.items()}
+        for j in self.levels:
+            levels, counts = np.unique(self.cells[j], return_counts=True)
+            row[j] = levels[[counts.argmax()]]
+        return row
+
+    def check(self, schema: Schema) -> None:
+        need(sorted(self.values) == schema.having(NUMBER, TIME) and sorted(self.levels) == schema.having(CATEGORY), "the profile")
+        need(all(values.dtype == np.float64 and values.ndim == 1 for values in self.values.values()), "the profile")
+        need(len({len(cells) for cells in self.cells.values()}) <= 1 and all(map(len, self.cells.values())), "the profile")

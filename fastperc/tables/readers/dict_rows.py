@@ -1,0 +1,42 @@
+"""Rows as Python's own objects: a dict, a list of dicts, or a pandas Series."""
+
+from collections.abc import Mapping, Sequence
+
+from fastperc.base.arrays import Array
+from fastperc.errors import DataError
+from fastperc.tables.readers import typed
+from fastperc.tables.table import Spelled
+
+
+def _is_gap(cell: object) -> bool:
+    return cell is None or type(cell).__name__ in ("NAType", "NaTType") or (isinstance(cell, float) and cell != cell)
+
+
+class DictRows:
+    """It serves as a frame, and as that frame's typed rows."""
+
+    def __init__(self, rows: Sequence[Mapping[object, object]]) -> None:
+        if not all(hasattr(row, "items") for row in rows):
+            raise DataError("X mixes dicts with other things. Pass one dict for each row.")
+        self._names = list(dict.fromkeys(name for row in rows for name, _ in row.items()))
+        self._cells = [[None if _is_gap(cell := row.get(name)) else cell for row in rows] for name in self._names]
+        self.rows = len(rows)
+        self.shape = self.rows, len(self._names)
+        self.types = [typed.type_of_objects(cells) for cells in self._cells]
+
+    @property
+    def columns(self) -> list[object]:
+        return self._names
+
+    @property
+    def dtypes(self) -> list[typed.Type]:
+        return self.types
+
+    def matrix(self, places: list[int]) -> Array:
+        return typed.values_of_objects([cell for j in places for cell in self._cells[j]]).reshape(len(places), -1).T
+
+    def values(self, j: int) -> Array:
+        return typed.values_of_objects(self._cells[j])
+
+    def spelled(self, j: int) -> Spelled:
+        return typed.spelled_objects(self._cells[j])
