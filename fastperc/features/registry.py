@@ -1,10 +1,13 @@
 """The transforms of each choice of `--features`, in the order of their features."""
 
 from fastperc.features.categories import Categories
+from fastperc.features.image import Image
 from fastperc.features.numbers import Numbers
+from fastperc.features.text import Text
 from fastperc.features.times import Times
 from fastperc.features.transform import Transform
 
 TRANSFORMS: dict[str, list[type[Transform]]] = {
-    "plain": [Numbers, Categories, Times],
+    "plain": [Numbers, Categories, Times, Text],
+    "image": [Image],
 }
