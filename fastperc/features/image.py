@@ -12,13 +12,16 @@ from fastperc.base.stored import need
 from fastperc.base.threads import spans
 from fastperc.errors import DataError, listed
 from fastperc.features.gradients import BATCH, ImageShape, image_features
+from fastperc.features.margins import proposed_margin
 from fastperc.features.numbers import Numbers
-from fastperc.features.transform import Encoder, Plain, Segment
+from fastperc.features.transform import Encoder, Hot, Plain, Segment
 from fastperc.settings import Settings
 from fastperc.tables.examples import Examples
 from fastperc.tables.schema import Schema
 from fastperc.tables.table import CATEGORY, TEXT, TIME, Table
 
+_MARGIN = 5  # in steps
+_EPOCHS = 50
 _MOST_CHANNELS = 4  # of a shape that begins with them
 _PIXELS_AT_ONCE = 1 << 22  # which bounds the copies that filling gaps makes
 
@@ -28,6 +31,7 @@ class Image(Plain):
     pixels: Numbers  # which reads them, and fills their gaps
     shape: ImageShape
     planar: bool = False  # whether a row holds one whole channel after another
+    margin: float | None = None  # that it proposes
 
     @classmethod
     def fit(cls, examples: Parts[Examples], schema: Schema, settings: Settings) -> list["Image"]:
@@ -40,7 +44,8 @@ class Image(Plain):
         planar = len(sizes) == 3 and sizes[0] <= _MOST_CHANNELS < sizes[2]
         shape = ImageShape(*sizes[1:], sizes[0]) if planar else ImageShape(*sizes)
         (numbers,) = Numbers.fit(examples, schema, replace(settings, scale="none"))  # a bright pixel is no outlier
-        return [cls(Numbers(schema.numeric, numbers.means, patchy=numbers.patchy), shape, planar)]
+        pixels = Numbers(schema.numeric, numbers.means, patchy=numbers.patchy)
+        return [cls(pixels, shape, planar, proposed_margin(_MARGIN, settings))]
 
     @property
     def width(self) -> int:
@@ -48,7 +53,9 @@ class Image(Plain):
 
     @property
     def defaults(self) -> Mapping[str, object]:
-        return {"scale": "common"}
+        if self.margin is None:
+            return {"scale": "common"}
+        return {"scale": "common", "margin": self.margin, "epochs": _EPOCHS}
 
     def encoder(self, examples: Examples) -> Encoder:
         read = self.pixels.encoder(examples).apply
@@ -58,7 +65,8 @@ class Image(Plain):
             out = np.empty((count_of(picks), self.width), np.uint8)
             for part in spans(len(out), step):
                 (rows,) = read(table, _within(picks, part))
-                out[part] = image_features(self._interleaved(to_dense(rows)), self.shape)  # type: ignore[arg-type]
+                assert not isinstance(rows, Hot)
+                out[part] = image_features(self._interleaved(to_dense(rows)), self.shape)
             return [out]
 
         return Encoder(apply, self.width, np.dtype(np.uint8))

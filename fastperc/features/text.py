@@ -3,15 +3,17 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from fastperc.base import limits
-from fastperc.base.arrays import Array, Csr, Picks, csr, indices_of, owners, stacked, to_csr, values_of
+from fastperc.base.arrays import Array, Csr, Picks, csr, indices_of, owners, values_of
 from fastperc.base.parts import Parts, only
 from fastperc.base.stored import need
 from fastperc.errors import DataError, counted, listed
-from fastperc.features.scans import blocks_of, cells_of, count_terms, kept_scans, scan_block, text_size, whole_size
+from fastperc.features.margins import proposed_margin
+from fastperc.features.scans import count_terms, kept_scans, scans_of, text_size, whole_size
 from fastperc.features.terms import merge_counts
 from fastperc.features.transform import Encoder, Plain, Segment
 from fastperc.features.vocabulary import MAX_FEATURES, Matched, Vocabulary
@@ -24,24 +26,32 @@ _MOST_BYTES_FOR_GRAMS = 2_000_000  # of training text; beyond that they cost tim
 _MOST_WEIGHTS = limits.WEIGHTS // 8  # for one column, so that many classes make the vocabulary smaller
 
 
+class _Schedule(NamedTuple):
+    margin: float  # in steps
+    epochs: int
+
+
+# By whether there are grams, which is when there is little text. Much text is learned in fewer epochs.
+_SCHEDULES = {True: _Schedule(4, 10), False: _Schedule(2, 3)}
+
+
 @dataclass(frozen=True)
 class Text(Plain):
     column: int
     vocabulary: Vocabulary
     grams: bool
-    gain: float = 1.0
-    margin: float | None = None  # that suits the learner which it was fitted for, unless that has its own
+    gain: float = 1.0  # over 1 beside other columns
+    margin: float | None = None  # that it proposes
     sorts: bool = False  # whether a row's indices must rise, as they must if its features may be centred
 
     @classmethod
     def fit(cls, examples: Parts[Examples], schema: Schema, settings: Settings) -> list["Text"]:
         others = len(schema.having(NUMBER, CATEGORY, TIME))
         gain = _gain_beside(others) if settings.scale == "auto" else 1.0
-        is_plain_perceptron = settings.rule == "perceptron" and not settings.kernel and not settings.classic
         texts = []
         for column in schema.having(TEXT):
             grams = sum(examples.each(partial(text_size, column=column))) <= _MOST_BYTES_FOR_GRAMS
-            margin = (4 if grams else 3) * gain * settings.lr if is_plain_perceptron else None
+            margin = proposed_margin(gain * _SCHEDULES[grams].margin, settings)
             blank = cls(column, Vocabulary.empty(), grams, gain, margin, sorts=settings.scale == "standard")
             texts.append(blank._grown(examples, settings.threads))
         if texts and not others and not any(text.width for text in texts):
@@ -67,7 +77,7 @@ class Text(Plain):
     def defaults(self) -> Mapping[str, object]:
         if self.margin is None or not self.width:
             return {}
-        return {"margin": self.margin, "epochs": 10 if self.grams else 5}
+        return {"margin": self.margin, "epochs": _SCHEDULES[self.grams].epochs}
 
     def encoder(self, examples: Examples) -> Encoder:
         kept = kept_scans(examples, self.column, self.grams).copy()
@@ -76,29 +86,23 @@ class Text(Plain):
         def matched(table_id: int, n: int) -> Matched:
             return self.vocabulary.match(kept[table_id][n].scan)
 
-        def from_kept(table: Table, picks: slice) -> Iterator[Csr]:
-            for n, (block, _) in enumerate(kept[id(table)]):
-                start = max(picks.start, block.start)
-                stop = min(picks.stop, block.stop)
+        def blocks(table: Table, picks: Picks) -> Iterator[Matched]:
+            if id(table) not in kept or not isinstance(picks, slice):
+                yield from map(self.vocabulary.match, scans_of(table, self.column, picks, self.grams))
+                return
+            for n, (rows, _) in enumerate(kept[id(table)]):
+                start = max(picks.start, rows.start)
+                stop = min(picks.stop, rows.stop)
                 if start < stop:
-                    yield matched(id(table), n).rows(slice(start - block.start, stop - block.start))
+                    yield matched(id(table), n).within(slice(start - rows.start, stop - rows.start))
 
         def apply(table: Table, picks: Picks) -> list[Segment]:
-            if id(table) in kept and isinstance(picks, slice) and picks.stop > picks.start:
-                parts = list(from_kept(table, picks))
-            else:
-                parts = list(self._tokenised(table, picks))
-            rows = parts[0] if len(parts) == 1 else to_csr(stacked(parts))
+            rows = self.vocabulary.weighed(list(blocks(table, picks)))
             return [_sorted(rows) if self.sorts else rows]
 
         terms_per_byte = 1.0 if self.grams else 0.4
         filled = terms_per_byte * whole_size(examples, self.column) / max(1, examples.total)
         return Encoder(apply, 1 + int(filled), np.dtype(np.float32), sparse=True)
-
-    def _tokenised(self, table: Table, picks: Picks) -> Iterator[Csr]:
-        cells = cells_of(table, self.column, picks)
-        for block in blocks_of(cells):
-            yield self.vocabulary.match(scan_block(cells, block, self.grams)).rows(slice(0, block.stop - block.start))
 
     def extended(self, examples: Parts[Examples]) -> tuple["Text", Array | None]:
         grown = self._grown(examples, None)

@@ -1,5 +1,6 @@
 """The terms that are features, and their weights."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -21,20 +22,14 @@ PART_WEIGHT = 0.7  # of pairs and grams, beside 1 for words
 class Matched(NamedTuple):
     """A scan whose terms have been looked up in a vocabulary."""
 
-    scan: Scan
-    features: Array  # uint32; of each of its terms
+    terms: Array  # these two as in the scan
+    starts: Array
+    features: Array  # uint32; of each term
     weights: Array  # float32; 0 for a term that is no feature
-    width: int
 
-    def rows(self, part: slice) -> Csr:
-        """Rows of length 1, or empty if they have no known term. A row's indices are distinct, but not sorted."""
-        term_starts = self.scan.starts[part.start : part.stop + 1]
-        most = term_starts[-1] - term_starts[0]
-        values = np.empty(most, np.float32)
-        indices = np.empty(most, np.uint32)
-        starts = np.zeros(len(term_starts), np.int64)
-        kernels.weigh(self.scan.terms, term_starts, self.features, self.weights, values, indices, starts)
-        return csr(values[: starts[-1]], indices[: starts[-1]], starts, self.width)
+    def within(self, rows: slice) -> "Matched":
+        """Some of its rows."""
+        return self._replace(starts=self.starts[rows.start : rows.stop + 1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +88,19 @@ class Vocabulary:
     def match(self, scan: Scan) -> Matched:
         features = find_terms(self._table, scan.counts.terms)
         weights = self._weights_and_zero[features]
-        return Matched(scan, features.astype(np.uint32), weights, len(self))
+        return Matched(scan.terms, scan.starts, features.astype(np.uint32), weights)
+
+    def weighed(self, blocks: Sequence[Matched]) -> Csr:
+        """Rows of length 1, or empty if they have no known term. A row's indices are distinct, but not sorted."""
+        most = sum(block.starts[-1] - block.starts[0] for block in blocks)
+        values = np.empty(most, np.float32)
+        indices = np.empty(most, np.uint32)
+        starts = np.zeros(1 + sum(len(block.starts) - 1 for block in blocks), np.int64)
+        row = 0
+        for block in blocks:
+            kernels.weigh(block.terms, block.starts, block.features, block.weights, values, indices, starts[row:])
+            row += len(block.starts) - 1
+        return csr(values[: starts[-1]], indices[: starts[-1]], starts, len(self))
 
     @cached_property
     def _weights_and_zero(self) -> Array:

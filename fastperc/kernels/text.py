@@ -329,8 +329,8 @@ def count_terms(folded: Array, slices: Slices, table: TermTable, rows: TermRows,
 def weigh(
     terms: Array, term_starts: Array, features: Array, weights: Array, values: Array, indices: Array, starts: Array
 ) -> None:
-    """Write CSR rows of length 1 from each term's feature and weight. Terms of weight 0 are left out."""
-    end = 0
+    """Write CSR rows of length 1, from `starts[0]` on. Each term has a feature, and a weight that is 0 if unknown."""
+    end = starts[0]
     for i in range(len(term_starts) - 1):
         squares = 0.0
         for p in range(u64(term_starts[i]), u64(term_starts[i + 1])):

@@ -53,10 +53,12 @@ def write(record: Record, file: IO[bytes]) -> None:
 
 
 def _pack(arrays: dict[str, Array]) -> dict[str, list[int]]:
-    """Replace each large array of mostly zeros by its other values and a mask. Returns the shapes of those."""
+    """Replace each large array that has zeros by its other values and a mask. Returns the shapes of those."""
     shapes = {}
     for name, array in list(arrays.items()):
-        if array.dtype == np.float64 and array.size >= _LEAST_PACKED and 10 * np.count_nonzero(array) < 9 * array.size:
+        if array.dtype != np.float64 or array.size < _LEAST_PACKED:
+            continue
+        if array.size - np.count_nonzero(array) > array.size // 64:  # the zeros outweigh a mask
             held = array.T != 0
             arrays[name] = array.T[held]
             arrays[f"{name}.mask"] = np.packbits(held)
