@@ -42,7 +42,7 @@ class Image(Plain):
             )
         sizes = _sizes(schema, settings)
         planar = len(sizes) == 3 and sizes[0] <= _MOST_CHANNELS < sizes[2]
-        shape = ImageShape(*sizes[1:], sizes[0]) if planar else ImageShape(*sizes)
+        shape = ImageShape(sizes[1], sizes[2], channels=sizes[0]) if planar else ImageShape(*sizes)
         (numbers,) = Numbers.fit(examples, schema, replace(settings, scale="none"))  # a bright pixel is no outlier
         pixels = Numbers(schema.numeric, numbers.means, patchy=numbers.patchy)
         return [cls(pixels, shape, planar, proposed_margin(_MARGIN, settings))]

@@ -5,7 +5,8 @@ Folded text is lower-cased, with one space between tokens. Every term is a slice
 """
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from llvmlite import ir
@@ -17,6 +18,9 @@ from fastperc.base.arrays import Array
 from fastperc.kernels.jit import helper, kernel
 from fastperc.kernels.simd import prefetch
 from fastperc.kernels.state import u64
+
+# Numba's `int` keeps an unsigned type, whose sums with signed numbers could become floats.
+_signed = cast(Callable[[object], int], np.int64)
 
 # A character table holds `kind << KIND_SHIFT | folded code point`, or 0 where it is not filled in yet.
 SPACE, LETTER, SINGLE = 1, 2, 3  # a token is a run of letters, or one single character
@@ -82,7 +86,7 @@ def copy_sixteen(_: Any, source: Any, source_position: Any, target: Any, target_
 @helper
 def _decode(text: Array, p: int) -> tuple[int, int]:
     """The code point whose first byte, not ASCII, is at p, and where the next one begins."""
-    lead = np.int64(text[u64(p)])
+    lead = _signed(text[u64(p)])
     size = 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
     code = lead & (0x7F >> size)
     for q in range(p + 1, p + size):
@@ -134,7 +138,7 @@ def fold(cells: Cells, characters: Array, folded: Array, spaces: Array, row_spac
         p = cells.starts[i]
         stop = cells.stops[i]
         while p < stop:
-            code = np.int64(text[u64(p)])
+            code = _signed(text[u64(p)])
             if code < 0x80:
                 p += 1
             else:
@@ -234,7 +238,7 @@ def find_terms(table: TermTable, keys: Array, out: Array) -> None:
     """Write the number of each key in the table, or -1."""
     for n, key in enumerate(keys):
         prefetch(table.slots, _home(table.slots, keys[min(n + AHEAD, len(keys) - 1)]), 1)
-        out[n] = np.int64(table.slots[_probe(table.slots, table.keys, key)]) - 1
+        out[n] = _signed(table.slots[_probe(table.slots, table.keys, key)]) - 1
 
 
 # Rows
@@ -277,10 +281,10 @@ def slice_terms(folded: Array, spaces: Array, row_spaces: Array, grams: bool, sl
     for i in range(len(row_spaces) - 1):
         last = row_spaces[i + 1] - 3
         for token in range(row_spaces[i] + 1, last + 1):
-            start = np.int64(spaces[u64(token)])
-            stop = np.int64(spaces[u64(token + 1)]) + 1
+            start = _signed(spaces[u64(token)])
+            stop = _signed(spaces[u64(token + 1)]) + 1
             count = _append(slices, count, start, stop)
-            count = _append(slices, count, np.int64(spaces[u64(token - 1)]), stop)
+            count = _append(slices, count, _signed(spaces[u64(token - 1)]), stop)
             if token == last:
                 count = _append(slices, count, start, stop + 1)
             if grams or stop - start - 2 > LONG_WORD:
@@ -307,14 +311,14 @@ def count_terms(folded: Array, slices: Slices, table: TermTable, rows: TermRows,
     for i in range(len(slices.starts) - 1):
         for p in range(slices.starts[i], slices.starts[i + 1]):
             while hashed < min(p + AHEAD, total):
-                start = np.int64(slices.positions[u64(hashed)])
+                start = _signed(slices.positions[u64(hashed)])
                 key = _hash(folded, start, start + slices.lengths[u64(hashed)])
                 prefetch(table.slots, _home(table.slots, key), 1)
                 coming[u64(hashed) % u64(AHEAD)] = key
                 hashed += 1
             if table.size[0] == len(table.keys):
                 return False
-            start = np.int64(slices.positions[u64(p)])
+            start = _signed(slices.positions[u64(p)])
             term = _intern(table, coming[u64(p) % u64(AHEAD)], folded, start, start + slices.lengths[u64(p)])
             is_first = rows.last_row[term] != i + 1
             rows.last_row[term] = i + 1

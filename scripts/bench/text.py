@@ -56,7 +56,8 @@ def _timed(run: Callable[[], T]) -> tuple[T, float]:
 
 def _ours(train: pl.DataFrame, test: pl.DataFrame, folder: Path) -> Outcome:
     texts = test.select("text")
-    model = Trainer().fit(train, "label")  # this also compiles the kernels
+    model = Trainer().fit(train, "label")
+    model.predict(texts)  # so that all kernels are compiled
     model.save(folder / "model.npz")
     found = race({"fit": lambda: Trainer().fit(train, "label"), "predict": lambda: model.predict(texts)})
     accuracy = np.mean(found["predict"].result.astype(str) == test["label"].to_numpy())
