@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import ROOT, assert_same, table, write
 from scipy import sparse
 
 from fastperc import Model, Trainer
@@ -13,7 +14,6 @@ from fastperc.features import image as image_module
 from fastperc.features.gradients import BATCH, ImageShape, image_features
 from fastperc.features.pipeline import Features
 from fastperc.kernels.image import CHANNEL_LEVEL, DIRECTION_LEVEL
-from tests.helpers import ROOT, assert_same, table, write
 
 SHAPES = [(28, 28, 1), (8, 8, 1), (9, 31, 3), (5, 3, 2), (1, 7, 1), (7, 1, 4), (1, 1, 1), (1, 1, 3), (120, 90, 3)]
 

@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 import pytest
+from helpers import assert_same, write
 from scipy import sparse
 
 from fastperc import Model, Source, Trainer
@@ -21,7 +22,6 @@ from fastperc.features.pipeline import Features
 from fastperc.features.terms import merge_counts, scan
 from fastperc.features.vocabulary import Vocabulary
 from fastperc.kernels import text as kernels
-from tests.helpers import assert_same, write
 
 TEXTS = [
     "Not bad, NOT bad at all!",
