@@ -1,4 +1,4 @@
-"""The two storages for rows, dense and CSR, and the checks that make them safe for a kernel."""
+"""The storages for rows, dense, CSR and coded, and the checks that make them safe for a kernel."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -29,7 +29,18 @@ class Csr(NamedTuple):
         return int(self.starts[-1] - self.starts[0]) * (self.values.itemsize + 4) + self.starts.nbytes
 
 
+class Coded(NamedTuple):
+    """Rows that have a few dense values, then one feature of value 1 in each of some slots, then sparse features."""
+
+    values: Array  # float32 [row, feature]
+    codes: Array  # uint16 [row, slot]: which of the slot's features is on. Slots that have no base do not count
+    bases: Array  # uint32: the first feature of each slot, and then that of the rest
+    rest: Csr  # float32, or `NO_REST`
+    shape: tuple[int, int]
+
+
 Rows: TypeAlias = Array | Csr
+FeatureRows: TypeAlias = Array | Csr | Coded  # only transforms make coded rows
 Picks: TypeAlias = slice | Array  # some rows, by position
 
 
@@ -46,6 +57,15 @@ def csr(values: Array, indices: Array, starts: Array, width: int) -> Csr:
     return Csr(frozen(values), frozen(indices), frozen(starts), (len(starts) - 1, int(width)))
 
 
+NO_REST = csr(np.zeros(0, np.float32), np.zeros(0, np.uint32), np.zeros(1, np.int64), 0)
+
+
+def uncoded(rows: FeatureRows) -> Rows:
+    """For code that coded rows never reach."""
+    assert not isinstance(rows, Coded)
+    return rows
+
+
 def values_of(rows: Rows) -> Array:
     return rows.values[rows.starts[0] : rows.starts[-1]] if isinstance(rows, Csr) else rows
 
@@ -54,8 +74,10 @@ def indices_of(rows: Csr) -> Array:
     return rows.indices[rows.starts[0] : rows.starts[-1]]
 
 
-def row_size(rows: Rows) -> int:
+def row_size(rows: FeatureRows) -> int:
     """How many values a row holds, on average."""
+    if isinstance(rows, Coded):
+        return rows.values.shape[1] + len(rows.bases) - 1 + row_size(rows.rest)
     return max(1, values_of(rows).size // max(1, rows.shape[0]))
 
 

@@ -1,12 +1,12 @@
-"""Putting the transforms' segments side by side, as dense or as sparse rows."""
+"""Putting the transforms' segments side by side, as dense, sparse or coded rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from fastperc.base.arrays import Array, Csr, csr, frozen, indices_of, starts_of, values_of
+from fastperc.base.arrays import Array, Coded, Csr, csr, frozen, indices_of, stacked, starts_of, to_csr, values_of
 from fastperc.features.transform import Hot, Segment
 
 
@@ -21,7 +21,7 @@ def as_dense(segments: Sequence[Segment], count: int, width: int, dtype: np.dtyp
     row_starts = np.arange(count) * width
     start = 0
     for segment in segments:
-        assert not isinstance(segment, Csr)
+        assert not isinstance(segment, Csr | Coded)
         if isinstance(segment, Hot):
             out.reshape(-1)[(row_starts + start + segment.codes)[segment.codes >= 0]] = 1
         else:
@@ -49,6 +49,30 @@ def as_sparse(segments: Sequence[Segment], count: int, width: int, dtype: np.dty
         free += lengths
         offset += part.shape[1]
     return csr(values, indices, starts, width)
+
+
+def as_coded(segments: Sequence[Segment], count: int, width: int, dtype: np.dtype[Any]) -> Coded:
+    first, *others = segments
+    assert isinstance(first, Coded)
+    if not others:
+        return first
+    rest = as_sparse(others, count, width - first.shape[1], np.dtype(np.float32))
+    return first._replace(rest=rest, shape=(count, width))
+
+
+def stacked_codes(parts: Iterable[Coded], count: int) -> Coded:
+    """So many rows in all. Each part is copied as it comes, so that they are never all held twice."""
+    rests = []
+    start = 0
+    for part in parts:
+        if not rests:
+            values = np.empty((count, part.values.shape[1]), np.float32)
+            codes = np.empty((count, part.codes.shape[1]), np.uint16)
+        values[start : start + part.shape[0]] = part.values
+        codes[start : start + part.shape[0]] = part.codes
+        rests.append(part.rest)
+        start += part.shape[0]
+    return Coded(frozen(values), frozen(codes), part.bases, to_csr(stacked(rests)), (count, part.shape[1]))
 
 
 def _compressed(segments: Sequence[Segment], count: int, dtype: np.dtype[Any]) -> Csr:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastperc.base.arrays import Array, Csr, Rows, frozen, stacked
+from fastperc.base.arrays import Array, Coded, Csr, FeatureRows, frozen, row_size, stacked, to_csr, uncoded
 from fastperc.base.threads import lazy_map, prefetched, spans, threads_for
-from fastperc.features.pipeline import Features
+from fastperc.features.assembly import stacked_codes
+from fastperc.features.pipeline import Features, RowEncoder
 from fastperc.tables.examples import Examples, Memo
 from fastperc.tables.table import Table
 
@@ -19,7 +20,7 @@ _NOTHING = frozen(np.zeros(0))
 
 
 class Block(NamedTuple):
-    rows: Rows
+    rows: FeatureRows
     labels: Array  # class numbers; empty if there are none
     weights: Array  # empty if there are none
     picks: Array  # the rows that belong to the data set, in order
@@ -34,10 +35,13 @@ class Stretch(NamedTuple):
 
 
 class Dataset:
-    def __init__(self, examples: Examples, features: Features, threads: int | None = None) -> None:
+    def __init__(
+        self, examples: Examples, features: Features, threads: int | None = None, encoder: RowEncoder | None = None
+    ) -> None:
         self.examples, self.features, self.threads = examples, features, threads
-        self._encoder = encoder = features.encoder(examples)
+        self._encoder = encoder = encoder or features.encoder(examples)
         self.width, self.sparse, self.dtype = features.width, encoder.sparse, encoder.dtype
+        self.coded = encoder.coded
         self.row_size = max(1, encoder.filled)
         self.total = examples.total
         self.nbytes = self.total * encoder.row_bytes
@@ -45,6 +49,20 @@ class Dataset:
         self.copies = len(examples.tables) > 1 or encoder.copies
         self.resident = (2 if self.copies else 1) * self.nbytes + _BYTES_PER_ROW * self.total <= examples.memory // 2
         self.memo = Memo() if encoder.copies else examples.memo  # for all its subsets
+
+    @classmethod
+    def of_rows(cls, examples: Examples, features: Features, rows: Coded) -> "Dataset":
+        """Examples that fit their memory, and whose rows have been encoded already."""
+        row_bytes = rows.codes.strides[0] + rows.values.strides[0]
+        encoder = RowEncoder(lambda *_: rows, row_size(rows), rows.values.dtype, True, True, row_bytes, coded=True)
+        data = cls(examples, features, 1, encoder)
+        data.memo.get("whole", lambda: data._block(data._stretches(examples.memory), rows))
+        return data
+
+    def sparse_rows(self) -> Csr:
+        """All rows of a resident data set, as the rest of coded rows."""
+        rows = to_csr(uncoded(next(self.blocks()).rows))
+        return rows._replace(values=frozen(rows.values.astype(np.float32, copy=False)))
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Dataset, (self.examples, self.features, self.threads)  # for Dask; the rows are encoded anew
@@ -108,26 +126,29 @@ class Dataset:
             return block
         return block._replace(picks=frozen(np.flatnonzero(np.concatenate([self.mask[s.positions] for s in stretches]))))
 
-    def _gathered(self, stretches: Sequence[Stretch], threads: int) -> Rows:
-        def encoded(stretch: Stretch) -> Rows:
+    def _gathered(self, stretches: Sequence[Stretch], threads: int) -> FeatureRows:
+        def encoded(stretch: Stretch) -> FeatureRows:
             rows = self._encoder.rows(stretch.table, stretch.rows)
             if not self.resident:
-                rows = stacked([rows])  # a copy, so that the table's pages can go
+                rows = rows if isinstance(rows, Coded) else stacked([rows])  # a copy, so that the table's pages can go
                 stretch.table.release()
             return rows
 
         parts = lazy_map(encoded, stretches, threads)
+        count = sum(stretch.rows.stop - stretch.rows.start for stretch in stretches)
+        if self.coded:
+            return stacked_codes((part for part in parts if isinstance(part, Coded)), count)
         if self.sparse:
-            return stacked(list(parts))
-        out = np.empty((sum(s.rows.stop - s.rows.start for s in stretches), self.width), self.dtype)
+            return stacked([uncoded(part) for part in parts])
+        out = np.empty((count, self.width), self.dtype)
         start = 0
         for part in parts:
-            assert not isinstance(part, Csr)
+            assert isinstance(part, np.ndarray)
             out[start : start + len(part)] = part
             start += len(part)
         return frozen(out)
 
-    def _block(self, stretches: Sequence[Stretch], rows: Rows) -> Block:
+    def _block(self, stretches: Sequence[Stretch], rows: FeatureRows) -> Block:
         labels = frozen(np.concatenate([self.examples.labels[stretch.positions] for stretch in stretches]))
         weights = _NOTHING
         if self.weighted:

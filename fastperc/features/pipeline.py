@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastperc.base import limits
-from fastperc.base.arrays import Array, Picks, Rows, count_of, starts_of
+from fastperc.base.arrays import Array, FeatureRows, Picks, count_of, starts_of
 from fastperc.base.notes import note, warn
 from fastperc.base.parts import Parts
 from fastperc.base.stored import need
-from fastperc.features.assembly import as_dense, as_sparse
+from fastperc.features.assembly import as_coded, as_dense, as_sparse
+from fastperc.features.crosses import Crosses
 from fastperc.features.numbers import Numbers
 from fastperc.features.registry import TRANSFORMS
 from fastperc.features.transform import Transform
@@ -25,15 +26,13 @@ from fastperc.tables.table import Table
 class RowEncoder(NamedTuple):
     """All transforms, made ready for the tables of one data set."""
 
-    rows: Callable[[Table, Picks], Rows]
+    rows: Callable[[Table, Picks], FeatureRows]
     filled: int  # about how many values a row holds
     dtype: np.dtype[Any]
-    sparse: bool
+    sparse: bool  # coded rows are too
     copies: bool
-
-    @property
-    def row_bytes(self) -> int:
-        return self.filled * (self.dtype.itemsize + 4) + 8 if self.sparse else self.filled * self.dtype.itemsize
+    row_bytes: int
+    coded: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,8 +40,19 @@ class Features:
     transforms: list[Transform]
 
     @classmethod
-    def fit(cls, examples: Parts[Examples], schema: Schema, settings: Settings, choice: str = "plain") -> "Features":
-        return cls([one for kind in TRANSFORMS[choice] for one in kind.fit(examples, schema, settings)])
+    def fit(
+        cls,
+        examples: Parts[Examples],
+        schema: Schema,
+        settings: Settings,
+        choice: str = "plain",
+        fitted: Sequence[Transform] = (),
+    ) -> "Features":
+        """Kinds of which some are `fitted` already are not fitted again."""
+        transforms: list[Transform] = []
+        for kind in TRANSFORMS[choice]:
+            transforms += [one for one in fitted if type(one) is kind] or kind.fit(examples, schema, settings)
+        return cls(transforms)
 
     @cached_property
     def starts(self) -> list[int]:
@@ -58,6 +68,10 @@ class Features:
         """The one transform, if the features are nothing but the numbers of a row."""
         first = self.transforms[0]
         return first if len(self.transforms) == 1 and isinstance(first, Numbers) else None
+
+    @property
+    def coded(self) -> bool:
+        return isinstance(self.transforms[0], Crosses)
 
     def defaults(self) -> dict[str, object]:
         return {name: value for transform in self.transforms for name, value in transform.defaults.items()}
@@ -75,12 +89,20 @@ class Features:
         filled, width = sum(encoder.filled for encoder in encoders), self.width
         dtype = np.result_type(*{encoder.dtype for encoder in encoders})
         sparse = any(encoder.sparse for encoder in encoders) or width > max(64, 4 * filled)
+        first = encoders[0]
+        assemble = as_coded if first.slots else as_sparse if sparse else as_dense
 
-        def rows(table: Table, picks: Picks) -> Rows:
+        def rows(table: Table, picks: Picks) -> FeatureRows:
             segments = [segment for encoder in encoders for segment in encoder.apply(table, picks)]
-            return (as_sparse if sparse else as_dense)(segments, count_of(picks), width, dtype)
+            return assemble(segments, count_of(picks), width, dtype)
 
-        return RowEncoder(rows, filled if sparse else width, dtype, sparse, len(encoders) > 1 or encoders[0].copies)
+        if first.slots:
+            row_bytes = 2 * first.slots + 4 * (first.filled - first.slots) + 8 * (filled - first.filled)
+            return RowEncoder(rows, filled, dtype, True, True, row_bytes, coded=True)
+        row_bytes = filled * (dtype.itemsize + 4) + 8 if sparse else width * dtype.itemsize
+        return RowEncoder(
+            rows, filled if sparse else width, dtype, sparse, len(encoders) > 1 or first.copies, row_bytes
+        )
 
     def extended(self, examples: Parts[Examples]) -> tuple["Features", Array | None]:
         """The features with what more rows bring, and where the earlier ones now stand, if they are more."""
@@ -108,6 +130,7 @@ class Features:
     def check(self, schema: Schema) -> None:
         for transform in self.transforms:
             transform.check(schema)
+        need(not any(isinstance(transform, Crosses) for transform in self.transforms[1:]), "the order of the features")
         need(0 < self.width <= limits.FEATURES, "the number of features")
 
 

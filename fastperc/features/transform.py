@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from fastperc.base.arrays import Array, Csr, Picks
+from fastperc.base.arrays import Array, Coded, Csr, Picks
 from fastperc.base.parts import Parts
 from fastperc.settings import Settings
 from fastperc.tables.examples import Examples
@@ -23,7 +23,7 @@ class Hot(NamedTuple):
     width: int
 
 
-Segment: TypeAlias = Array | Csr | Hot  # some adjacent features of some rows
+Segment: TypeAlias = Array | Csr | Hot | Coded  # some adjacent features of some rows; coded ones come first
 
 
 class Encoder(NamedTuple):
@@ -34,6 +34,7 @@ class Encoder(NamedTuple):
     dtype: np.dtype[Any]
     sparse: bool = False  # whether it gives CSR
     copies: bool = True  # if not, it gives the tables' matrices as they are
+    slots: int = 0  # if it gives coded rows: how many of a row's values are codes
 
 
 class Transform(Protocol):

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from fastperc.base.arrays import Csr
+from fastperc.base.arrays import Coded, Csr
 from fastperc.kernels.jit import by_type, class_of
-from fastperc.kernels.storage import dense, screened, sparse
+from fastperc.kernels.storage import coded, dense, screened, sparse
 
-STORAGES: dict[type | None, ModuleType] = {None: dense, Csr: sparse, screened.Screened: screened}
+STORAGES: dict[type | None, ModuleType] = {None: dense, Csr: sparse, Coded: coded, screened.Screened: screened}
 
 
 def _operation(name: str, optional: bool = False) -> Callable[..., Any]:

@@ -85,6 +85,41 @@ def row_mixer(lanes: int) -> Any:
     return mix
 
 
+def code_mixer(lanes: int) -> Any:
+    """Make `f(values, codes, bases, i, matrix, out)`: the product of `matrix` with row i's values and codes."""
+
+    @intrinsic
+    def mix(_: Any, values: Any, codes: Any, bases: Any, i: Any, matrix: Any, out: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            v = Lanes(context, builder, types.float64, lanes)
+            slots = builder.sub(v.size(bases, args[2], 0), I64(1))
+
+            def columns(k: Any, mask: Any) -> None:
+                even, odd = v.accumulator(), v.accumulator()  # so that one addition need not wait for the last
+
+                def add_slot(total: Any, slot: Any) -> None:
+                    base = builder.zext(builder.load(v.address(bases, args[2], slot)), I64)
+                    code = builder.zext(builder.load(v.address(codes, args[1], args[3], slot)), I64)
+                    line = v.load(v.address(matrix, args[4], builder.add(base, code), k), v.dtype, mask)
+                    builder.store(builder.fadd(builder.load(total), line), total)
+
+                with cgutils.for_range(builder, v.size(values, args[0], 1)) as loop:
+                    line = v.load(v.address(matrix, args[4], loop.index, k), v.dtype, mask)
+                    v.add_product(even, v.splat(v.number(values, args[0], args[3], loop.index)), line)
+                with cgutils.for_range_slice(builder, I64(1), slots, I64(2)) as (slot, _):
+                    add_slot(even, builder.sub(slot, I64(1)))
+                    add_slot(odd, slot)
+                with builder.if_then(builder.trunc(slots, cgutils.bool_t)):
+                    add_slot(even, builder.sub(slots, I64(1)))
+                v.store(builder.fadd(builder.load(even), builder.load(odd)), v.address(out, args[5], k), mask)
+
+            v.sweep(v.size(matrix, args[4], 1), columns)
+
+        return types.void(values, codes, bases, types.intp, matrix, out), build
+
+    return mix
+
+
 @intrinsic
 def multiply(_: Any, rows: Any, picks: Any, matrix: Any, out: Any, places: Any) -> Any:
     """`out[places] = rows[picks] @ matrix` for tuples of rows. It needs no sums across lanes."""

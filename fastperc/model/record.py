@@ -39,6 +39,34 @@ class Learned:
     drawn: str  # a hash of those of the first run, in their order
 
 
+@dataclass(frozen=True)
+class Entrant:
+    """A candidate of the trial, and its figures on the held-out rows after the epochs that suited it best."""
+
+    name: str
+    epochs: int
+    accuracy: float
+    log_loss: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    accuracy: float
+    epoch: int  # it holds for the model after this one
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What the trial chose, and the figures that it chose by."""
+
+    chosen: str  # an entrant's name
+    epochs: int  # for the training rows, where the user gives none
+    entrants: list[Entrant]
+    held_out: int  # rows
+    digest: str  # of the training labels; empty once the model has learned from other rows
+    estimate: Estimate | None
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Record:
     schema: Schema
@@ -51,6 +79,13 @@ class Record:
     calibration: Calibration | None = None
     weight_unit: float = 1.0  # what row and class weights are divided by
     learned: Learned | None = None  # kept only under a holdout
+    trial: Trial | None = None
+
+    @property
+    def estimated_accuracy(self) -> float | None:
+        """What the trial expects on new rows, if it measured a model of these epochs and rows."""
+        estimate = self.trial.estimate if self.trial else None
+        return estimate.accuracy if estimate and estimate.epoch == self.epoch else None
 
     def check(self) -> None:
         self.schema.check()
@@ -59,6 +94,10 @@ class Record:
         for state in filter(None, (self.state, self.latest)):
             state.scaling.check(width)
             state.check(self.settings, classes, width)
+            if self.features.coded:  # their kernels are linear, and read a gain for each slot
+                need(state.scaling.kind == "given" and not self.settings.kernel, "the state")
+        if self.trial is not None:
+            need(self.trial.epochs > 0 and self.trial.chosen in [one.name for one in self.trial.entrants], "the trial")
         if self.calibration is not None:
             self.calibration.check(classes)
         if self.learned is not None:

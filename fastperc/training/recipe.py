@@ -1,25 +1,140 @@
 """Choosing and fitting the features of a new model, and the settings that go with them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+import xxhash
+
 from fastperc.base.parts import Parts
+from fastperc.errors import SettingsError
+from fastperc.features.crosses import STYLES, can_cross, require_dense
+from fastperc.features.crosses_inputs import ranked_categories
 from fastperc.features.pipeline import Features
-from fastperc.model.calibration import Calibration
+from fastperc.features.registry import TRANSFORMS
+from fastperc.learners.epochs import class_weights
+from fastperc.model.calibration import Calibration, log_weights_of
+from fastperc.model.record import Estimate, Record, Trial
 from fastperc.settings import Settings
 from fastperc.tables.examples import Examples
 from fastperc.tables.schema import Schema
+from fastperc.training.trial import MOST_EPOCHS, PLAIN, Terms, measure_again, run_trial, settings_for
+
+_MOST_CLASSES = 500  # for a trial: beyond, the sample has too few rows of each, and crosses too many weights
+_BYTE_COLUMNS = 256  # so many columns of bytes are like pixels, whatever their names
+_VISITS = 600_000  # rows times epochs, beyond which a large table gains little from more than the fewest
+_FEWEST_EPOCHS = 3
+_SHARED = [kind for kind in TRANSFORMS["crosses"] if kind in TRANSFORMS["plain"]]
 
 
 class Recipe(NamedTuple):
     features: Features
     settings: Settings
     calibration: Calibration | None = None
+    trial: Trial | None = None
 
 
 def choose_recipe(examples: Parts[Examples], schema: Schema, given: Mapping[str, object], plain: bool) -> Recipe:
     """From the training rows alone. `given` are the user's settings, and `plain` says what `auto` must come to."""
     settings = Settings.of(**given)
+    if settings.features == "crosses":
+        _require_crossable(examples, settings)
+    if not plain and _wants_trial(examples, schema, settings):
+        return _tried(examples, schema, given, settings)
+    return _untried(examples, schema, given, settings)
+
+
+def _require_crossable(examples: Parts[Examples], settings: Settings) -> None:
+    for option, is_given in [
+        ("--kernel", settings.kernel),
+        ("--classic", settings.classic),
+        ("--scale", settings.scale != "auto"),
+    ]:
+        if is_given:
+            raise SettingsError(f"{option} does not apply with --features crosses. Drop one of the two.")
+    require_dense(examples)
+
+
+def _wants_trial(examples: Parts[Examples], schema: Schema, settings: Settings) -> bool:
+    if len(schema.labels.names) > _MOST_CLASSES:
+        return False
+    if settings.features != "auto":
+        return settings.features == "crosses"
+    if schema.columns is None or settings.classic or settings.kernel or settings.scale != "auto":
+        return False
+    return schema.picture_shape() is None and not examples.first(_is_wide_bytes)
+
+
+def _is_wide_bytes(examples: Examples) -> bool:
+    schema = examples.schema
+    is_wide = schema.only_numbers and schema.numeric >= _BYTE_COLUMNS
+    return is_wide and examples.tables[0].dtype_of(schema.number_columns) == np.uint8
+
+
+def _untried(examples: Parts[Examples], schema: Schema, given: Mapping[str, object], settings: Settings) -> Recipe:
     choice = "plain" if settings.features == "auto" else settings.features
     features = Features.fit(examples, schema, settings, choice)
-    return Recipe(features, Settings.of(**{**features.defaults(), **given, "features": choice}))
+    return Recipe(features, settings_for(features, {**given, "features": choice}))
+
+
+def _tried(examples: Parts[Examples], schema: Schema, given: Mapping[str, object], settings: Settings) -> Recipe:
+    rows, digest = _identity(examples)
+    shared = [one for kind in _SHARED for one in kind.fit(examples, schema, settings)]
+    categories = ranked_categories(examples, schema) if can_cross(schema) else None
+    terms = Terms(given, rows, class_weights(examples, schema.labels, settings), categories, shared)
+    verdict = examples.first(partial(run_trial, terms=terms))
+    if verdict is None:  # the scores then pass for log odds, for want of any row to check them on
+        unchecked = Calibration(1.0, [0.0] * len(terms.class_weights), log_weights_of(terms.class_weights))
+        return _untried(examples, schema, given, settings)._replace(calibration=unchecked)
+
+    if verdict.crosses is None:
+        features = Features.fit(examples, schema, settings, "plain", shared)
+    else:
+        features = Features([verdict.crosses, *shared])
+    best = verdict.epochs if verdict.chosen == PLAIN else min(verdict.epochs, max(_FEWEST_EPOCHS, _VISITS // rows))
+    stops_itself = settings.patience or settings.tol is not None or settings.keep_best
+    epochs = settings.epochs if "epochs" in given or stops_itself else best
+    choice = "plain" if verdict.crosses is None else "crosses"
+    is_measured = epochs <= MOST_EPOCHS if "epochs" in given else epochs == best
+    estimate = Estimate(verdict.accuracy, epochs) if is_measured else None
+    trial = Trial(verdict.chosen, best, verdict.entrants, verdict.held_out, digest, estimate)
+    return Recipe(features, replace(verdict.settings, features=choice, epochs=epochs), verdict.calibration, trial)
+
+
+def _part_identity(examples: Examples) -> tuple[int, bytes]:
+    return examples.count, xxhash.xxh3_64_digest(np.ascontiguousarray(examples.own(examples.labels)).data)
+
+
+def _identity(examples: Parts[Examples]) -> tuple[int, str]:
+    """The number of rows, and a hash of their labels."""
+    counts, digests = zip(*examples.each(_part_identity), strict=True)
+    return sum(counts), xxhash.xxh3_64_hexdigest(b"".join(digests))
+
+
+def resumed_recipe(
+    earlier: Record, features: Features, examples: Parts[Examples], schema: Schema, settings: Settings, given: bool
+) -> Recipe:
+    """For a model that goes on with these features. `given` says whether the user gave the epochs.
+
+    On the same rows, its trial is repeated for the longer training. On others it keeps its calibration, and has no
+    estimate any more.
+    """
+    trial = earlier.trial
+    if not given and (trial or settings.features == "crosses"):
+        settings = replace(settings, epochs=trial.epochs if trial else settings_for(features, {}).epochs)
+    calibration = earlier.calibration if earlier.schema.labels == schema.labels else None
+    if trial is None:
+        return Recipe(features, settings, calibration)
+    rows, digest = _identity(examples)
+    if digest != trial.digest or calibration is None or features.width != earlier.features.width:
+        return Recipe(features, settings, calibration, replace(trial, digest="", estimate=None))
+    shared = [one for one in features.transforms if type(one) in _SHARED]
+    categories = ranked_categories(examples, schema) if trial.chosen in STYLES else None
+    weights = class_weights(examples, schema.labels, settings)
+    terms = Terms({"seed": settings.seed, "threads": settings.threads}, rows, weights, categories, shared)
+    epochs = earlier.history[-1].epoch + settings.epochs
+    found = examples.first(partial(measure_again, terms=terms, name=trial.chosen, settings=settings, epochs=epochs))
+    estimate = Estimate(found[1], epochs) if found and epochs <= MOST_EPOCHS else None
+    return Recipe(features, settings, found[0] if found else calibration, replace(trial, estimate=estimate))

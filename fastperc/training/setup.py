@@ -23,7 +23,7 @@ from fastperc.settings import Settings, resumed
 from fastperc.tables.examples import Examples
 from fastperc.tables.schema import Schema
 from fastperc.training import holdout
-from fastperc.training.recipe import Recipe, choose_recipe
+from fastperc.training.recipe import Recipe, choose_recipe, resumed_recipe
 
 _CALIBRATION_HOLDOUT = 0.1
 
@@ -65,7 +65,7 @@ def set_up(job: Job, schema: Schema, examples: Parts[Examples], settings: Settin
         recipe, places = _new_recipe(job, training_rows, schema), None
     else:
         features, places = earlier.features.extended(training_rows)
-        recipe = Recipe(features, settings, earlier.calibration if earlier.schema.labels == schema.labels else None)
+        recipe = resumed_recipe(earlier, features, training_rows, schema, settings, "epochs" in job.given)
     features, settings = recipe.features, recipe.settings
     limits.check(features.width, limits.FEATURES, "features")
     limits.check(schema.labels.outputs * features.width, limits.WEIGHTS, "weights (classes times features)")
@@ -83,7 +83,7 @@ def set_up(job: Job, schema: Schema, examples: Parts[Examples], settings: Settin
         start = _following(start, training) if job.streaming else start
     learned = split.learned if split else start.learned
     return Setup(
-        start=replace(start, calibration=recipe.calibration, learned=learned),
+        start=replace(start, calibration=recipe.calibration, learned=learned, trial=recipe.trial),
         training=training,
         whole=whole,
         held_out=data.where(split.mask) if data and split else None,

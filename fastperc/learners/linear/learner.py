@@ -7,7 +7,7 @@ from threading import Event
 
 import numpy as np
 
-from fastperc.base.arrays import Array
+from fastperc.base.arrays import Array, FeatureRows
 from fastperc.base.threads import parallel_map, prefetched, threads_for
 from fastperc.features.dataset import Block, Dataset
 from fastperc.kernels.order import shuffle
@@ -59,6 +59,10 @@ class LinearLearner:
             sum, zip(*(part.finish(block, rows) for part in self.parts), strict=True)
         )
         return Tally(rows, mistakes, updates, loss * self.start.unit, time.perf_counter() - began - compiling)
+
+    def scores(self, rows: FeatureRows, picks: Array) -> Array:
+        """By what is learned so far."""
+        return self.snapshot(last=True).scores(rows, picks)
 
     def snapshot(self, last: bool = False) -> LinearState:
         def joined(*arrays: Array) -> Array:

@@ -6,7 +6,7 @@ from threading import Event
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastperc.base.arrays import Array, Rows, aligned_zeros
+from fastperc.base.arrays import Array, FeatureRows, aligned_zeros
 from fastperc.base.notes import progress
 from fastperc.features.dataset import Block, Dataset
 from fastperc.kernels.jit import waited
@@ -21,6 +21,9 @@ from fastperc.settings import Settings
 
 _STRIDE = 1 << 27  # multiplications per kernel call, which keeps Ctrl-C prompt
 _AHEAD_BYTES = 10_000  # how far the prefetch runs ahead
+_CODED_BIAS_GAIN = (
+    1 / 32
+)  # coded rows share a step among many small gains, and a whole one for the bias would drown them
 
 
 @dataclass(slots=True)
@@ -57,7 +60,7 @@ class Workspace:
             decay=np.array([1.0, start.clock]),
             keep=1.0 if l1 else 1 - l2,
             boost=1 / (1 - l2),
-            bias_gain=start.scaling.peak**2 if settings.intercept else 0.0,
+            bias_gain=(_CODED_BIAS_GAIN if data.coded else start.scaling.peak**2) if settings.intercept else 0.0,
         )
         self.totals = _Totals()
         self._prepared: Array | None = None  # the labels of the block that `rows` and `targets` are for
@@ -102,7 +105,7 @@ class Workspace:
         return totals.mistakes, totals.updates, totals.loss, totals.compiling
 
     def _prepare(self, block: Block) -> None:
-        self.rows: Rows | Screened = block.rows
+        self.rows: FeatureRows | Screened = block.rows
         if self.narrow and self.model.weights.dtype != np.int16:
             self.rows = fast_paths.screened(self.data, np.asarray(block.rows), self.settings, self.count)
         row_bytes = (
