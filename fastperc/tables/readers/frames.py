@@ -1,5 +1,6 @@
 """Data frames. The library of each is imported already, and the other one is left alone."""
 
+from importlib.util import find_spec
 from typing import Any
 
 from fastperc.errors import DataError
@@ -36,3 +37,19 @@ def open_frame(frame: Any, source: Source, request: Request) -> Opened:
     named = names != list(range(len(names)))
     layout = Layout(FRAME, column_names([str(name).strip() for name in names], len(names)), named)
     return open_typed(layout, iter([rows]), source, request)
+
+
+def named_frame(rows: Any, names: list[str]) -> Any:
+    """A frame or an array of any cells as a frame with these column names."""
+    if _comes_from(rows, "pandas"):
+        return rows.set_axis(names, axis=1)
+    if _comes_from(rows, "polars"):
+        return rows.rename(dict(zip(rows.columns, names, strict=True)))
+    if find_spec("pandas"):  # it takes mixed objects, and works in a forked process
+        import pandas as pd
+
+        return pd.DataFrame(rows, columns=names, copy=False).infer_objects()
+    import polars as pl
+
+    columns = [column.tolist() if rows.dtype == object else column for column in rows.T]
+    return pl.DataFrame(dict(zip(names, columns, strict=True)), strict=False)
