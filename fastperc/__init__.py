@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fastperc.errors import DataError, FastpercError, FastpercWarning, ModelError, SettingsError
 
 if TYPE_CHECKING:
+    from fastperc.estimators.auto import AutoPerceptron as AutoPerceptron
     from fastperc.estimators.kernel import KernelPerceptron as KernelPerceptron
     from fastperc.estimators.linear import Perceptron as Perceptron
     from fastperc.model.model import Model
@@ -28,6 +29,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "AutoPerceptron": "estimators.auto",
     "KernelPerceptron": "estimators.kernel",
     "Model": "model.model",
     "Perceptron": "estimators.linear",

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fastperc.cli import describe, options
+from fastperc.cli import describe, options, reporting
 from fastperc.cli.terminal import note, say, say_json, say_table
 from fastperc.errors import abridged, counted
 
@@ -49,6 +49,7 @@ def inspect(model_path: str, top: int | None, plot: str | None, as_json: bool) -
             epoch=model.epoch,
             schema=asdict(model.schema),
             history=[vars(epoch) for epoch in model.history],
+            **reporting.trial_fields(model),
             **learned,
         )
     else:
@@ -71,6 +72,11 @@ def _print(model: "Model", learned: dict[str, Any]) -> None:
     say(f"Features  {model.features.width:,}; scaling: {model.state.scaling.describe()}")
     if model.calibration is not None:
         say(f"Predicts  {model.calibration.describe(schema.labels.names)}")
+    if model.trial is not None:
+        for line in reporting.trial_lines(model.trial):
+            say(line)
+    if estimate := reporting.estimate_line(model):
+        say(estimate)
     if schema.columns is not None:
         say()
         _print_columns(model)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from fastperc.base.parts import Local, only
@@ -13,7 +14,7 @@ from fastperc.errors import counted
 if TYPE_CHECKING:
     from fastperc.model.metrics import HardRow
     from fastperc.model.model import Model
-    from fastperc.model.record import Epoch
+    from fastperc.model.record import Epoch, Trial
     from fastperc.training.run import Figures, Run
 
 _ACCURACIES = {"train_accuracy": "training", "validation_accuracy": "validation", "test_accuracy": "test"}
@@ -31,9 +32,44 @@ def introduce(run: Run) -> None:
     note(f"Label     {describe.task(start.schema)}")
     if kinds := describe.columns(start.schema):
         note(f"Columns   {kinds}")
+    if start.trial is not None and not run.history:
+        for line in trial_lines(start.trial):
+            note(line)
     note(f"Features  {start.features.width:,}; scaling: {run.state.scaling.describe()}")
     after = f" after {run.history[-1].epoch}" if run.history else ""
     note(f"Method    {describe.method(settings, run.state)}, {counted(settings.epochs, 'epoch')}{after}")
+
+
+def trial_lines(trial: Trial) -> list[str]:
+    """What it chose, and the figures that it chose by."""
+    width = max(len(entrant.title) for entrant in trial.entrants)
+    chosen = next(entrant for entrant in trial.entrants if entrant.name == trial.chosen)
+    return [
+        f"Trial     chose {chosen.title}, on {counted(trial.held_out, 'held-out training row')}:",
+        *(
+            f"            {entrant.title:{width}}  log loss {entrant.log_loss:.4f}, accuracy {entrant.accuracy:.2%}, "
+            f"after {counted(entrant.epochs, 'epoch')}"
+            for entrant in trial.entrants
+        ),
+    ]
+
+
+def estimate_line(model: Model) -> str | None:
+    if model.trial is None or model.estimated_accuracy is None:
+        return None
+    rows = counted(model.trial.held_out, "row")
+    return f"Estimated accuracy on new rows {model.estimated_accuracy:.1%}, from the {rows} that the trial held out"
+
+
+def trial_fields(model: Model) -> dict[str, object]:
+    """For JSON."""
+    trial = model.trial and {
+        "chosen": model.trial.chosen,
+        "epochs": model.trial.epochs,
+        "held_out_rows": model.trial.held_out,
+        "candidates": [asdict(entrant) for entrant in model.trial.entrants],
+    }
+    return {"trial": trial, "estimated_accuracy": model.estimated_accuracy}
 
 
 def report_epoch(epoch: Epoch, is_first: bool, as_json: bool) -> None:
@@ -67,6 +103,8 @@ def conclude(run: Run, model: Model, epochs: Sequence[Epoch], setup: float, hard
         note(f"The model predicts {model.calibration.describe(model.schema.labels.names)}.")
     if not as_json:
         say(_accuracies(run, model, figures))
+        if run.test is None and (estimate := estimate_line(model)):
+            say(estimate)
         say(f"Trained in {duration(seconds)} ({size(speed)} rows/s), after {duration(setup)} to start and load")
         _list_hardest(hard_rows, model)
         return
@@ -85,6 +123,7 @@ def conclude(run: Run, model: Model, epochs: Sequence[Epoch], setup: float, hard
         kept_epoch=model.epoch,
         stopped=run.ending,
         **figures._asdict(),
+        **trial_fields(model),
         load_seconds=setup,
         train_seconds=seconds,
         samples_per_second=speed,

@@ -48,6 +48,11 @@ class Entrant:
     accuracy: float
     log_loss: float
 
+    @property
+    def title(self) -> str:
+        titles = {"sharp": "sharp crosses", "smooth": "smooth crosses", "linear": "no crosses"}
+        return titles.get(self.name, self.name)
+
 
 @dataclass(frozen=True)
 class Estimate:

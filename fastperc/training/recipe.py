@@ -23,7 +23,7 @@ from fastperc.tables.schema import Schema
 from fastperc.training.trial import MOST_EPOCHS, PLAIN, Terms, measure_again, run_trial, settings_for
 
 _MOST_CLASSES = 500  # for a trial: beyond, the sample has too few rows of each, and crosses too many weights
-_BYTE_COLUMNS = 256  # so many columns of bytes are like pixels, whatever their names
+_MANY_PIXELS = 256
 _VISITS = 600_000  # rows times epochs, beyond which a large table gains little from more than the fewest
 _FEWEST_EPOCHS = 3
 _SHARED = [kind for kind in TRANSFORMS["crosses"] if kind in TRANSFORMS["plain"]]
@@ -64,13 +64,16 @@ def _wants_trial(examples: Parts[Examples], schema: Schema, settings: Settings) 
         return settings.features == "crosses"
     if schema.columns is None or settings.classic or settings.kernel or settings.scale != "auto":
         return False
-    return schema.picture_shape() is None and not examples.first(_is_wide_bytes)
+    return not examples.first(_is_like_pixels)
 
 
-def _is_wide_bytes(examples: Examples) -> bool:
+def _is_like_pixels(examples: Examples) -> bool:
+    """Any two signs of three. A table may well have 100 unnamed columns, or a few of bytes."""
     schema = examples.schema
-    is_wide = schema.only_numbers and schema.numeric >= _BYTE_COLUMNS
-    return is_wide and examples.tables[0].dtype_of(schema.number_columns) == np.uint8
+    if not schema.only_numbers:
+        return False
+    are_bytes = examples.tables[0].dtype_of(schema.number_columns) == np.uint8
+    return [schema.picture_shape() is not None, schema.numeric >= _MANY_PIXELS, are_bytes].count(True) >= 2
 
 
 def _untried(examples: Parts[Examples], schema: Schema, given: Mapping[str, object], settings: Settings) -> Recipe:
