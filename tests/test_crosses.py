@@ -19,7 +19,7 @@ from fastperc.base.arrays import NO_REST, Coded, frozen, to_csr
 from fastperc.features import crosses_inputs
 from fastperc.features.crosses_growth import Grids
 from fastperc.kernels.loops import learn
-from fastperc.kernels.penalty import Penalty
+from fastperc.kernels.penalty import Penalty, settle_all
 from fastperc.kernels.rules import Logistic, PassiveAggressive, Perceptron
 from fastperc.kernels.state import Binary, Gains, Joint, OneVsRest, Targets, Weights
 from fastperc.learners.linear.scorer import LinearScorer
@@ -78,6 +78,8 @@ def one_epoch(rows, gain, labels, strategy, outputs, rule, l1=None):
     gains = Gains(frozen(gain), frozen(np.zeros(width)), frozen(np.zeros(0, np.int64)))
     penalty = l1 and Penalty(0.0, np.full(width, l1), weights.copy(), np.zeros(width, np.int64), np.zeros((2, 2)))
     learn(rows, frozen(np.arange(len(labels))), 2, 0, targets, model, strategy, rule, gains, penalty)
+    if penalty:
+        settle_all(rows, penalty, weights, sums, len(labels))
     return weights, sums, model.bias
 
 
@@ -352,7 +354,7 @@ def test_a_column_of_very_many_categories_takes_several_slots(monkeypatch):
 def test_times_give_a_trend_and_calendar_fields():
     seconds = np.random.default_rng(0).integers(0, 400 * 86400, 3000)
     times = pd.Series(pd.Timestamp("2020-01-01") + pd.to_timedelta(seconds, "s"))
-    frame, labels = pd.DataFrame({"at": times}), (times.dt.weekday >= 5) ^ (times.dt.hour >= 12)
+    frame, labels = pd.DataFrame({"at": times}), (times.dt.day_of_week >= 5) ^ (times.dt.hour >= 12)
     frame.loc[:20, "at"] = pd.NaT
     model = Trainer().fit(frame[:2000], labels[:2000])
     assert model.score(frame[2000:], labels[2000:]) > 0.97
@@ -363,7 +365,7 @@ def test_times_give_a_trend_and_calendar_fields():
 @pytest.mark.parametrize("features", ["auto", "crosses"])
 @pytest.mark.parametrize("labels", ["ab", "abc", "aab", "aabb", "aaaaaaaaab", "aaaaabbbbbcde"])
 def test_tiny_tables_and_rare_classes_get_a_model(labels, features):
-    frame = pd.DataFrame({"x": [10.0 * ord(label) + n / 20 for n, label in enumerate(labels)], "same": 1.0})
+    frame = pd.DataFrame({"x": ["abcde".index(label) - 1 + n / 200 for n, label in enumerate(labels)], "same": 1.0})
     model = pickle.loads(pickle.dumps(Trainer(features=features).fit(frame, list(labels))))
     assert model.predict(frame)[0] == "a"
     np.testing.assert_allclose(model.predict_proba(frame).sum(axis=1), 1)

@@ -55,7 +55,7 @@ class Namer:
             if key not in self._known:
                 j, bins = key
                 self._known[key] = self._range(j, bins) if j < len(self.inputs.binned) else self._levels(j, bins)
-        return " & ".join(self._known[key] for key in sets.items())
+        return " & ".join(self._known[key] for key in sorted(sets.items()))
 
     def _range(self, j: int, bins: int) -> str:
         """It includes its lower end, and not its upper."""
