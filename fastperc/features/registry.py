@@ -1,6 +1,7 @@
 """The transforms of each choice of `--features`, in the order of their features."""
 
 from fastperc.features.categories import Categories
+from fastperc.features.crosses import Crosses
 from fastperc.features.image import Image
 from fastperc.features.numbers import Numbers
 from fastperc.features.text import Text
@@ -9,5 +10,6 @@ from fastperc.features.transform import Transform
 
 TRANSFORMS: dict[str, list[type[Transform]]] = {
     "plain": [Numbers, Categories, Times, Text],
+    "crosses": [Crosses, Text],
     "image": [Image],
 }
