@@ -144,8 +144,8 @@ class Settings:
         return 10 * self.lr * max([1.0, *weights]) if scaling == "standard" else 0.0  # ten of the largest steps
 
     def counts_usual_steps(self, scaling: str) -> bool:
-        """Whether the default margin, or the rule, is tuned to steps of weight 1, so that weights are relative."""
-        return self.margin is None and RULES[self.rule].lr_is_step and self.margin_for(scaling) > 0
+        """Whether steps are measured against a margin, so that the unit of the weights must be taken out."""
+        return RULES[self.rule].lr_is_step and self.margin_for(scaling) > 0
 
     @property
     def l1_l2(self) -> tuple[float, float]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from fastperc.base.arrays import Array
+from fastperc.base.notes import log, note
 from fastperc.errors import SettingsError, prefix_errors
 from fastperc.settings import Settings, checked, resumed
 from fastperc.tables.inputs import Input
@@ -106,6 +108,7 @@ class Trainer:
 
         from fastperc.features.pipeline import announce
         from fastperc.learners.linear.state import Initial
+        from fastperc.training.giveaway import giveaway_notes
         from fastperc.training.run import Run
         from fastperc.training.setup import Job, set_up
 
@@ -115,6 +118,9 @@ class Trainer:
         with prefix_errors(loaded.summaries[0].name):
             setup = set_up(job, loaded.schema, loaded.examples, settings)
         announce(setup.whole.first(lambda data: data.features.report(data.examples, training=True)))
+        if log.isEnabledFor(logging.INFO) and not earlier:  # only then would anyone hear of it
+            for message in loaded.examples.first(giveaway_notes):
+                note(message)
         test_rows, validation_rows = (_other_rows(setup.start, given, rows) for rows in (test, validation))
         return Run(setup, test_rows, validation_rows, train_accuracy, sources=loaded.summaries)
 

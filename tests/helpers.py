@@ -104,3 +104,22 @@ def messages(rows=200, seed=0):
     return [["label", "text"]] + [
         [label, " ".join(rng.permutation([*rng.choice(filler, 6), *rng.choice(telling[label], 2)]))] for label in labels
     ]
+
+
+def bookings(rows=3000, seed=0):
+    """About one in ten is cancelled, mostly at short notice and by phone. There are dates, money and gaps."""
+    rng = np.random.default_rng(seed)
+    booked = np.datetime64("2024-01-01T00:00") + rng.integers(0, 365 * 24 * 60, rows)
+    notice = rng.exponential(24, rows).round(1)
+    channel = rng.choice(["app", "phone", "web"], rows)
+    risk = -4.5 + 3.5 * (notice < 6) + 2 * (channel == "phone")
+    columns = {
+        "booking_id": 10_000 + np.arange(rows),
+        "booked": np.char.replace(booked.astype(str), "T", " "),
+        "notice": notice,
+        "fare": [f'"${fare:,.2f}"' if n % 50 else "" for n, fare in enumerate(rng.lognormal(5, 1, rows))],
+        "channel": channel,
+        "zone": rng.choice(["north", "south", "east", "west"], rows),
+        "cancelled": np.where(rng.logistic(size=rows) < risk, "yes", "no"),
+    }
+    return [list(columns), *map(list, zip(*(np.asarray(column).tolist() for column in columns.values()), strict=True))]

@@ -102,7 +102,9 @@ def test_no_way_of_splitting_the_rows_costs_a_point(client, split):
 
 def test_dask_frames_from_parquet_with_an_empty_partition_train_test_and_predict(client):
     whole = (
-        pd.DataFrame(X).add_prefix("x").assign(kind=np.array(["a", "b"])[Y % 2], label=Y, part=np.arange(len(Y)) // 2500)
+        pd.DataFrame(X)
+        .add_prefix("x")
+        .assign(kind=np.array(["a", "b"])[Y % 2], label=Y, part=np.arange(len(Y)) // 2500)
     )
     dd.from_pandas(whole, npartitions=8).to_parquet("frame")
     frame = dd.read_parquet(os.path.abspath("frame"))

@@ -53,13 +53,23 @@ def cv(files: Sequence[str], **given: Any) -> None:
         else:
             if not search.trials:
                 say(f"{metric.title:>8}  std dev  setting")
-            say(f"{trial.mean:{max(8, len(metric.title))}{metric.form}}  {trial.spread:7{metric.form}}  {_spelled(trial.choice)}")
+            mean = f"{trial.mean:{max(8, len(metric.title))}{metric.form}}"
+            say(f"{mean}  {trial.spread:7{metric.form}}  {_spelled(trial.choice)}")
         search.trials.append(trial)
     best = search.best
     counts = data.class_counts()
     baseline = float(counts.max() / counts.sum())
     if given["as_json"]:
-        say_json(event="done", rows=data.count, folds=folds, metric=best.settings.metric, baseline=baseline, best=best.choice, mean=best.mean, std=best.spread)
+        say_json(
+            event="done",
+            rows=data.count,
+            folds=folds,
+            metric=best.settings.metric,
+            baseline=baseline,
+            best=best.choice,
+            mean=best.mean,
+            std=best.spread,
+        )
     elif best.settings.metric == "accuracy":
         note(f"Baseline  {baseline:.2%} (always answering {data.schema.labels.names[counts.argmax()]})")
     if best.settings.metric == "accuracy" and 1 - best.mean > _NO_GAIN * (1 - baseline):

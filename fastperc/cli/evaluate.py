@@ -63,7 +63,7 @@ def evaluate(model_path: str, files: Sequence[str], **given: Any) -> None:
 def _print(report: "Report") -> None:
     names, errors = report.classes, report.errors
     say(f"Accuracy  {report.accuracy:.2%} ({counted(errors, 'error')} in {counted(report.rows, 'row')})")
-    say(f"Baseline  {report.baseline:.2%} (always answering {names[report.support.argmax()]})")
+    say(f"Baseline  {report.baseline:.2%} (always answering {report.commonest})")
     say(f"Balanced  {report.balanced_accuracy:.2%} (the mean recall of the classes)")
     if report.auc is not None:
         say(f"AUC       {report.auc:.4f}; average precision {report.average_precision:.4f}")
@@ -93,7 +93,9 @@ def _print_cutoffs(report: "Report") -> None:
     has_probabilities = report.log_loss is not None
     found = [float(curve.cutoffs[(curve.recall >= recall).argmax()]) for recall in _RECALLS]
     # Each is rounded first, so that giving it to --cutoff leads to the figures beside it.
-    cutoffs = {min(float(f"{cutoff:.2g}"), 0.999) for cutoff in [*found, 0.5]} - {0} if has_probabilities else {*found, 0}
+    cutoffs = (
+        {min(float(f"{cutoff:.2g}"), 0.999) for cutoff in [*found, 0.5]} - {0} if has_probabilities else {*found, 0}
+    )
     rows = []
     for cutoff in sorted(cutoffs, reverse=True):
         count, precision, recall = curve.at(cutoff)

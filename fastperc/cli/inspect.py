@@ -7,7 +7,7 @@ import click
 
 from fastperc.cli import describe, options, reporting
 from fastperc.cli.terminal import note, say, say_json, say_table
-from fastperc.errors import abridged, counted
+from fastperc.errors import counted
 
 if TYPE_CHECKING:
     from fastperc.model.model import Model
@@ -39,6 +39,7 @@ def inspect(model_path: str, top: int | None, plot: str | None, as_json: bool) -
         key: dict(zip(names, found.tolist(), strict=True)) for key, found in state.summary().items()
     }
     learned = learned or {"strongest": dict(zip(names[-state.outputs :], model.strongest(top or 5), strict=True))}
+    importances = model.importances()
     if as_json:
         say_json(
             event="model",
@@ -50,10 +51,11 @@ def inspect(model_path: str, top: int | None, plot: str | None, as_json: bool) -
             schema=asdict(model.schema),
             history=[vars(epoch) for epoch in model.history],
             **reporting.trial_fields(model),
+            importances=importances,
             **learned,
         )
     else:
-        _print(model, learned)
+        _print(model, learned, importances)
     if plot:
         from fastperc import plots
 
@@ -61,7 +63,7 @@ def inspect(model_path: str, top: int | None, plot: str | None, as_json: bool) -
         note(f"Drew {plot}")
 
 
-def _print(model: "Model", learned: dict[str, Any]) -> None:
+def _print(model: "Model", learned: dict[str, Any], importances: dict[str, float]) -> None:
     schema, last = model.schema, model.history[-1]
     say(f"Method    {describe.method(model.settings, model.state)}")
     changed = [f"{name.replace('_', '-')}={value}" for name, value in model.settings.changed().items()]
@@ -79,7 +81,7 @@ def _print(model: "Model", learned: dict[str, Any]) -> None:
         say(estimate)
     if schema.columns is not None:
         say()
-        _print_columns(model)
+        _print_columns(model, importances)
     say()
     if "support_rows" in learned:
         say_table(("class", "support rows"), [(name, f"{count:,}") for name, count in learned["support_rows"].items()])
@@ -93,12 +95,20 @@ def _print(model: "Model", learned: dict[str, Any]) -> None:
     say_table(("class", "feature", "weight"), rows, left=(0, 1))
 
 
-def _print_columns(model: "Model") -> None:
+def _print_columns(model: "Model", importances: dict[str, float]) -> None:
+    """Those that move the scores most come first."""
     schema = model.schema
     assert schema.columns is not None
-    details = model.features.describe(schema)
-    rows = [(name, schema.columns.roles[j], details.get(j, "")) for j, name in enumerate(schema.columns.names)]
-    if len(rows) > _MOST_COLUMNS and (numeric := schema.names("number")):
-        rows = [row for row in rows if row[1] != "number"]
-        rows.append((abridged(numeric, 3), "number", counted(len(numeric), "column")))
-    say_table(("column", "role", ""), rows, left=(0, 1, 2))
+    names, roles, details = schema.columns.names, schema.columns.roles, model.features.describe(schema)
+    sizes = {j: importances[schema.title(j)] for j in schema.columns.features if schema.title(j) in importances}
+    order = sorted(range(len(names)), key=lambda j: (roles[j] != "text", -sizes.get(j, -1)))
+    if len(names) > _MOST_COLUMNS and not sizes:
+        order = [j for j in order if roles[j] != "number"]
+    rows = [
+        (names[j], roles[j], f"{sizes[j]:.3g}" if j in sizes else "", details.get(j, "")) for j in order[:_MOST_COLUMNS]
+    ]
+    if len(rows) < len(names):
+        rows.append((f"and {counted(len(names) - len(rows), 'column')} more", "", "", ""))
+    if sizes:
+        say("The columns, by how much each moves the scores (their standard deviation as it alone varies):")
+    say_table(("column", "role", "effect" if sizes else "", ""), rows, left=(0, 1, 3))

@@ -130,5 +130,7 @@ def _reason_columns(rows: list["Explanation"], count: int) -> tuple[list[list[st
     import numpy as np
 
     padded = [row.reasons + [("", 0.0)] * (count - len(row.reasons)) for row in rows]
-    numbers = [[*(effect for _, effect in own), row.rest, row.base, row.score] for row, own in zip(rows, padded, strict=True)]
+    numbers = [
+        [*(effect for _, effect in own), row.rest, row.base, row.score] for row, own in zip(rows, padded, strict=True)
+    ]
     return [[own[n][0] for own in padded] for n in range(count)], np.array(numbers).reshape(len(rows), count + 3)

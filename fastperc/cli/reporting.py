@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from fastperc.base.parts import Local, only
 from fastperc.cli import describe
 from fastperc.cli.terminal import duration, note, say, say_json, say_table, size
-from fastperc.errors import counted
+from fastperc.errors import counted, listed
+from fastperc.settings import METRICS
 
 if TYPE_CHECKING:
-    from fastperc.model.metrics import HardRow
+    from fastperc.model.metrics import HardRow, Report
     from fastperc.model.model import Model
     from fastperc.model.record import Epoch, Trial
     from fastperc.training.run import Figures, Run
@@ -72,7 +73,7 @@ def trial_fields(model: Model) -> dict[str, object]:
     return {"trial": trial, "estimated_accuracy": model.estimated_accuracy}
 
 
-def report_epoch(epoch: Epoch, is_first: bool, as_json: bool) -> None:
+def report_epoch(epoch: Epoch, metric: str, is_first: bool, as_json: bool) -> None:
     if as_json:
         say_json(event="epoch", **vars(epoch))
         return
@@ -82,6 +83,8 @@ def report_epoch(epoch: Epoch, is_first: bool, as_json: bool) -> None:
     for key, name in _ACCURACIES.items():
         if (accuracy := getattr(epoch, key)) is not None:
             cells[f"{name} accuracy"] = f"{accuracy:.2%}"
+    if epoch.metric is not None:
+        cells[f"{METRICS[metric].title:>8}"] = f"{epoch.metric:{METRICS[metric].form}}"
     cells |= {"time": f"{duration(epoch.seconds):>9}", "rows/s": f"{size(epoch.samples_per_second):>7}"}
     if is_first:
         say("  ".join(name.rjust(len(cell)) for name, cell in cells.items()))
@@ -101,12 +104,18 @@ def conclude(run: Run, model: Model, epochs: Sequence[Epoch], setup: float, hard
         note(f"Stopped after epoch {model.history[-1].epoch}: {run.ending}.")
     if model.calibration is not None and (model.settings.calibrate or model.settings.class_weight):
         note(f"The model predicts {model.calibration.describe(model.schema.labels.names)}.")
+    report, rows = _judged(run, model)
     if not as_json:
         say(_accuracies(run, model, figures))
+        auc = "" if report.auc is None else f"; AUC {report.auc:.4f}"
+        say(f"Baseline {report.baseline:.2%} on the {rows} (always answering {report.commonest}){auc}")
         if run.test is None and (estimate := estimate_line(model)):
             say(estimate)
         say(f"Trained in {duration(seconds)} ({size(speed)} rows/s), after {duration(setup)} to start and load")
         _list_hardest(hard_rows, model)
+    for advice in _advice(model, report, rows):
+        note(f"Note: {advice}")
+    if not as_json:
         return
     for row in hard_rows:
         say_json(event="hard_row", **row._asdict())
@@ -123,11 +132,40 @@ def conclude(run: Run, model: Model, epochs: Sequence[Epoch], setup: float, hard
         kept_epoch=model.epoch,
         stopped=run.ending,
         **figures._asdict(),
+        baseline=report.baseline,
+        auc=report.auc,
         **trial_fields(model),
         load_seconds=setup,
         train_seconds=seconds,
         samples_per_second=speed,
     )
+
+
+def _judged(run: Run, model: Model) -> tuple[Report, str]:
+    """The report on the rows that the summary leads with, and their name. Only two classes are ranked."""
+    from fastperc.model.metrics import report
+
+    data = run.test or run.validation
+    name = "test rows" if run.test else "validation rows" if run.validation else "training rows"
+    classes = model.schema.labels.names
+    rows = Local([data]) if data else run.setup.training
+    return report(
+        model.scorer, rows, classes, model.calibration if len(classes) == 2 else None, len(classes) == 2
+    ), name
+
+
+def _advice(model: Model, report: Report, rows: str) -> Iterator[str]:
+    never = [
+        name
+        for name, there, said in zip(report.classes, report.support, report.answers, strict=True)
+        if there and not said
+    ]
+    if never:
+        cutoff = ", or a lower --cutoff when predicting" if model.calibration and len(report.classes) == 2 else ""
+        yield f"On the {rows}, the model never predicts {listed(never)}. Try --class-weight balanced{cutoff}."
+    shape, settings = model.schema.picture_shape(), model.settings
+    if shape and settings.features == "plain" and not settings.classic and len(shape) <= 3:
+        yield "These rows look like images, on which --features image is far more accurate."
 
 
 def _accuracies(run: Run, model: Model, figures: Figures) -> str:
@@ -153,10 +191,6 @@ def _list_hardest(rows: Sequence[HardRow], model: Model) -> None:
 
 def plot(path: str, run: Run, model: Model) -> None:
     from fastperc import plots
-    from fastperc.model import metrics
 
-    data = run.test or run.validation
-    name = "test rows" if run.test else "validation rows" if run.validation else "training rows"
-    report = metrics.report(model.scorer, Local([data]) if data else run.setup.training, model.schema.labels.names)
-    plots.draw(path, model, True, (report, name), True)
+    plots.draw(path, model, True, _judged(run, model), True)
     note(f"Drew {path}")

@@ -80,7 +80,7 @@ def train(files: Sequence[str], **given: Any) -> int:
         reporting.introduce(run)
         try:
             for epoch in run:
-                reporting.report_epoch(epoch, len(run.history) == first + 1, given["as_json"])
+                reporting.report_epoch(epoch, run.settings.metric, len(run.history) == first + 1, given["as_json"])
         except KeyboardInterrupt:
             if output and len(run.history) > first:
                 _rescue(run.model(), output)

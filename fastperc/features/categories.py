@@ -9,8 +9,8 @@ import numpy as np
 
 from fastperc.base import limits
 from fastperc.base.arrays import Array, Picks
+from fastperc.base.graph import Choices, Graph, Tensor
 from fastperc.base.parts import Parts
-from fastperc.base.graph import DOUBLE, INT64, Choices, Graph, Tensor, Values
 from fastperc.base.stored import need
 from fastperc.errors import abridged, listed, quoted
 from fastperc.features.transform import Encoder, Hot, Plain, Segment, is_large_share
@@ -104,7 +104,9 @@ class Categories(Plain):
         gaps = markers(schema.missing, among_numbers=False)
         keys = sorted(spellings | gaps | {"NA"})
         found = self._levels.find(["" if key in gaps else key for key in keys]).tolist()
-        codes = graph.add("LabelEncoder", inputs[self.column], keys_strings=keys, values_int64s=found, default_int64=UNSEEN)
+        codes = graph.add(
+            "LabelEncoder", inputs[self.column], keys_strings=keys, values_int64s=found, default_int64=UNSEEN
+        )
         return [Choices(codes, self.width)]
 
     def check(self, schema: Schema) -> None:

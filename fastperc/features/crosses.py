@@ -12,10 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastperc.base.arrays import NO_REST, Array, Coded, Csr, Picks, frozen, starts_of
+from fastperc.base.graph import Choices, Graph, Tensor, Values
 from fastperc.base.parts import Parts
 from fastperc.base.stored import need, need_array
 from fastperc.errors import SettingsError, counted, listed
 from fastperc.features.categories import Categories
+from fastperc.features.crosses_export import exported_codes, exported_quantities, exported_values
 from fastperc.features.crosses_growth import Grids, grown
 from fastperc.features.crosses_inputs import Inputs, Readings, quantities_of, quantity_columns, ranked_categories
 from fastperc.features.crosses_names import Namer, bin_set, cell_sets
@@ -235,6 +237,19 @@ class Crosses:
         if lost.any() and not training:
             notes.append((f"{name}: most values are missing in {listed(names[lost].tolist())}.", True))
         return notes
+
+    def export(self, graph: Graph, inputs: Mapping[int, Tensor], schema: Schema) -> list[Values | Choices]:
+        count = len(self.inputs.means)
+        quantities = exported_quantities(graph, inputs, schema)
+        codes = exported_codes(
+            graph, inputs, schema, self.inputs, quantities, self.pairs, self.groups, [self.coarse, self.fine]
+        )
+        choices = Choices(graph.add("Add", codes, self._starts[:-1] - count), self.width - count)
+        return (
+            [choices]
+            if quantities is None
+            else [Values(exported_values(graph, self.inputs, quantities), count), choices]
+        )
 
     def check(self, schema: Schema) -> None:
         self.inputs.check(schema)

@@ -18,8 +18,8 @@ from fastperc.base.arrays import (
     select_columns,
     stacked,
 )
+from fastperc.base.graph import Graph, Tensor, Values
 from fastperc.base.parts import Parts
-from fastperc.base.graph import DOUBLE, INT64, Choices, Graph, Tensor, Values
 from fastperc.base.stored import need, need_array
 from fastperc.errors import DataError, listed
 from fastperc.features import outliers
@@ -42,9 +42,7 @@ def _stretches(examples: Examples, read: Read, size: int) -> Iterator[Stretch]:
 
 
 def _core(examples: Examples, read: Read, size: int) -> Bounds:
-    count = min(examples.count, outliers.sample_size(size))
-    # The steps between these rows are uneven, so that no period in the data can hide a column's spread.
-    positions = np.sort(np.arange(count) * 2654435761 % examples.count) if count < examples.count else np.arange(count)
+    positions = examples.spread_positions(outliers.sample_size(size))
     parts = [read(table, picks) for table, picks in examples.sample(positions)]
     return outliers.core_of(parts[0] if len(parts) == 1 else stacked(parts))
 

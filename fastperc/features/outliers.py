@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastperc.base.arrays import Array, Csr, Rows, csr, frozen, indices_of, select_columns, to_dense, values_of
-from fastperc.base.graph import DOUBLE, INT64, Choices, Graph, Tensor, Values
+from fastperc.base.graph import Graph, Tensor
 from fastperc.base.stored import need, need_array
 from fastperc.features.statistics import Extents, Stretch, extents_of
 

@@ -16,6 +16,7 @@ from fastperc.features.assembly import as_coded, as_dense, as_sparse
 from fastperc.features.crosses import Crosses
 from fastperc.features.numbers import Numbers
 from fastperc.features.registry import TRANSFORMS
+from fastperc.features.text import Text
 from fastperc.features.transform import Transform
 from fastperc.settings import Settings
 from fastperc.tables.examples import Examples
@@ -72,6 +73,11 @@ class Features:
     @property
     def coded(self) -> bool:
         return isinstance(self.transforms[0], Crosses)
+
+    @property
+    def first_word(self) -> int:
+        """Where the features of text begin. They come last."""
+        return self.starts[sum(not isinstance(transform, Text) for transform in self.transforms)]
 
     def defaults(self) -> dict[str, object]:
         return {name: value for transform in self.transforms for name, value in transform.defaults.items()}

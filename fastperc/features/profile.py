@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastperc.base.arrays import Array, Picks, frozen
+from fastperc.base.arrays import Array, Picks, frozen, to_dense
 from fastperc.base.stored import need
 from fastperc.base.strings import packed
 from fastperc.tables.examples import Examples
@@ -13,13 +13,16 @@ from fastperc.tables.schema import Schema
 from fastperc.tables.table import CATEGORY, FRAME, NUMBER, TEXT, TIME, Column, Format, Layout, Spelled, Table
 
 MOST_COLUMNS = 500
-_SAMPLED = 256  # rows
+_SAMPLED = 4096  # rows
+_KEPT = 256  # quantiles of each column
 Cells = dict[int, Array]  # by column: numbers or seconds as floats, and categories as objects. Text is left out
 
 
 def cells_of(schema: Schema, table: Table, picks: Picks) -> Cells:
-    numbers = np.asarray(table.numbers(schema.number_columns, picks), np.float64)
-    cells = dict(zip(schema.having(NUMBER), numbers.T, strict=True))
+    cells: Cells = {}
+    if schema.numeric:
+        numbers = to_dense(table.numbers(schema.number_columns, picks)).astype(np.float64)
+        cells = dict(zip(schema.having(NUMBER), numbers.T, strict=True))
     cells |= {j: np.asarray(table.column(j).values, np.float64)[picks] for j in schema.having(TIME)}
     for j in schema.having(CATEGORY):
         texts, codes = table.column(j).levels
@@ -38,14 +41,21 @@ def examples_of(schema: Schema, cells: Cells, count: int) -> Examples:
         places: dict[str, int] = {}
         codes = np.array([places.setdefault(text, len(places)) for text in cells[j].tolist()], np.int32)
         columns[j] = Column(Format(CATEGORY), cells=Spelled(packed(list(places)), codes))
-    columns |= {j: Column(Format(TEXT), cells=Spelled(packed([""]), np.zeros(count, np.int32))) for j in schema.having(TEXT)}
+    columns |= {
+        j: Column(Format(TEXT), cells=Spelled(packed([""]), np.zeros(count, np.int32))) for j in schema.having(TEXT)
+    }
     table = Table(Layout(FRAME), frozen(matrix), slots, columns, has_gaps=bool(np.isnan(matrix).any()))
     return Examples(schema, [table], np.zeros(0, np.int16), 1 << 62)
 
 
+def _quantiles(ordered: Array) -> Array:
+    count = min(len(ordered), _KEPT)
+    return ordered[(2 * np.arange(count) + 1) * len(ordered) // (2 * count)]
+
+
 @dataclass(frozen=True)
 class Profile:
-    """The cells of some rows, sorted column by column, which parts each from the rest of its row."""
+    """Quantiles of each column. Sorting has parted each cell from the rest of its row."""
 
     values: dict[int, Array]
     levels: dict[int, list[str]]
@@ -56,10 +66,12 @@ class Profile:
         schema = examples.schema
         if schema.columns is None or len(schema.columns.features) > MOST_COLUMNS:
             return None
-        pieces = [cells_of(schema, table, picks) for table, picks in examples.spread_sample(_SAMPLED)]
+        pieces = [
+            cells_of(schema, table, picks) for table, picks in examples.sample(examples.spread_positions(_SAMPLED))
+        ]
         cells = {j: np.concatenate([piece[j] for piece in pieces]) for j in pieces[0]}
-        levels = {j: sorted(cells.pop(j).tolist()) for j in schema.having(CATEGORY)}
-        return cls({j: np.sort(values) for j, values in cells.items()}, levels)
+        levels = {j: _quantiles(np.array(sorted(cells.pop(j)), object)).tolist() for j in schema.having(CATEGORY)}
+        return cls({j: _quantiles(np.sort(values)) for j, values in cells.items()}, levels)
 
     @cached_property
     def cells(self) -> Cells:
@@ -74,6 +86,12 @@ class Profile:
         return row
 
     def check(self, schema: Schema) -> None:
-        need(sorted(self.values) == schema.having(NUMBER, TIME) and sorted(self.levels) == schema.having(CATEGORY), "the profile")
+        need(
+            sorted(self.values) == schema.having(NUMBER, TIME) and sorted(self.levels) == schema.having(CATEGORY),
+            "the profile",
+        )
         need(all(values.dtype == np.float64 and values.ndim == 1 for values in self.values.values()), "the profile")
-        need(len({len(cells) for cells in self.cells.values()}) <= 1 and all(map(len, self.cells.values())), "the profile")
+        need(
+            len({len(cells) for cells in self.cells.values()}) <= 1 and all(map(len, self.cells.values())),
+            "the profile",
+        )

@@ -7,8 +7,8 @@ from functools import cached_property, partial, reduce
 import numpy as np
 
 from fastperc.base.arrays import Array, Picks, frozen
+from fastperc.base.graph import INT64, Choices, Graph, Tensor, Values
 from fastperc.base.parts import Parts
-from fastperc.base.graph import DOUBLE, INT64, Choices, Graph, Tensor, Values
 from fastperc.base.stored import need
 from fastperc.errors import quoted
 from fastperc.features.numbers import cleaned, column_extents, fit_bounds, fit_means

@@ -79,7 +79,9 @@ def _outputs(graph: Graph, scores: Tensor, model: Record) -> dict[str, Tensor]:
 def _serialised(graph: Graph, inputs: Mapping[int, Tensor], outputs: Mapping[str, Tensor], model: Record) -> bytes:
     schema, classes = model.schema, model.schema.labels.classes
     nodes = [
-        helper.make_node(operator, sources, [output], domain="ai.onnx.ml" if operator == "LabelEncoder" else "", **options)  # type: ignore[arg-type]
+        helper.make_node(
+            operator, sources, [output], domain="ai.onnx.ml" if operator == "LabelEncoder" else "", **options
+        )  # type: ignore[arg-type]
         for operator, sources, output, options in graph.nodes
     ]
     nodes += [helper.make_node("Identity", [tensor], [name]) for name, tensor in outputs.items()]

@@ -15,8 +15,8 @@ from fastperc.features.dataset import Dataset
 from fastperc.learners.protocol import Scorer
 from fastperc.model.calibration import Calibration
 from fastperc.model.ranking import Curve
-from fastperc.settings import METRICS
 from fastperc.model.scoring import accuracy, leads, scored_data, winners
+from fastperc.settings import METRICS
 from fastperc.tables.cells import Value
 from fastperc.tables.levels import UNSEEN
 
@@ -55,6 +55,10 @@ class Report:
     def baseline(self) -> float:
         """The accuracy of always answering with the class that is commonest in these rows."""
         return float(self.support.max() / self.rows)
+
+    @property
+    def commonest(self) -> str:
+        return self.classes[self.support.argmax()]
 
     @property
     def support(self) -> Array:

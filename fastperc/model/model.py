@@ -13,7 +13,7 @@ import numpy as np
 from fastperc.base.arrays import Array
 from fastperc.base.files import replacing
 from fastperc.base.parts import Local, Parts
-from fastperc.errors import DataError, ModelError, SettingsError, listed
+from fastperc.errors import DataError, ModelError, SettingsError, listed, plain, quoted
 from fastperc.features.dataset import Dataset
 from fastperc.features.pipeline import Features, announce
 from fastperc.learners.linear.scorer import LinearScorer
@@ -27,6 +27,7 @@ from fastperc.model.scoring import errors_and_accuracy, scored_data, scored_matr
 from fastperc.settings import Settings
 from fastperc.tables.inputs import Input
 from fastperc.tables.loading import load_like
+from fastperc.tables.reading import flattened
 from fastperc.tables.schema import Schema
 from fastperc.tables.table import CATEGORY, TEXT, TIME
 
@@ -49,9 +50,10 @@ def later_rows(
 class Model(Record):
     """A trained classifier. `Trainer.fit` and `Model.load` give one, and it never changes.
 
-    Wherever a method takes `X`, that is an array, a SciPy sparse matrix, a pandas, Polars or Dask frame, a path
-    or a `Source`. Files and frames are read as the training table was, so they may hold the label and other
-    columns too. Where it takes `y`, leave that out if the labels are in the file or frame.
+    Wherever a method takes `X`, that is an array, a SciPy sparse matrix, a pandas, Polars or Dask frame, a path,
+    a `Source`, a list of dicts, or one row as a dict or a Series. Files and frames are read as the training table
+    was, so they may hold the label and other columns too. Where it takes `y`, leave that out if the labels are in
+    the file or frame.
 
     Attributes:
         settings: What it was trained with.
@@ -232,7 +234,7 @@ class Model(Record):
         if given.matrix is not None and numbers is not None:
             once = isinstance(self.state, LinearState)
             return scored_matrix(
-                self.scorer, X, self.schema.numeric, use, self.settings.threads, numbers.of_matrix, once
+                self.scorer, flattened(X), self.schema.numeric, use, self.settings.threads, numbers.of_matrix, once
             )
         if given.matrix is not None and not self.schema.only_numbers:
             others = listed(self.schema.names(CATEGORY, TIME, TEXT))
@@ -243,7 +245,16 @@ class Model(Record):
         return np.concatenate(list(scored_data(self.scorer, data, lambda scores, _: use(scores))))
 
     def __repr__(self) -> str:
-        return f"<Model: {len(self.classes)} classes, {self.features.width} features, epoch {self.epoch}>"
+        label = self.schema.label_name
+        parts = [
+            f"Model{'' if label is None else f' of {quoted(label)}'}: {self.schema.labels.describe()}",
+            f"{self.features.width:,} features ({self.settings.features})",
+            self.state.describe(self.settings),
+            f"epoch {self.epoch}",
+        ]
+        if self.estimated_accuracy is not None:
+            parts.append(f"estimated accuracy {self.estimated_accuracy:.1%}")
+        return f"<{plain('; '.join(parts))}>"
 
 
 Model.__module__ = "fastperc"  # the name by which pickles find it

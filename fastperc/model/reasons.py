@@ -11,7 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastperc.base.arrays import Array, Csr, Rows, count_of, indices_of, owners, take, to_csr, values_of
+from fastperc.base.arrays import (
+    Array,
+    Coded,
+    Csr,
+    FeatureRows,
+    Rows,
+    count_of,
+    indices_of,
+    owners,
+    take,
+    to_csr,
+    values_of,
+)
 from fastperc.base.threads import spans
 from fastperc.errors import ModelError
 from fastperc.features.dataset import Dataset
@@ -95,6 +107,14 @@ def _feature_effects(state: LinearState, rows: Rows, outputs: Array, first: int)
     return Csr(effects, indices_of(held), held.starts - held.starts[0], held.shape)
 
 
+def _from_feature(rows: FeatureRows, first: int) -> Rows:
+    """Rows that have at least the features from the `first` on."""
+    if not isinstance(rows, Coded):
+        return rows
+    rest = rows.rest
+    return Csr(rest.values, rest.indices + np.uint32(first), rest.starts, rows.shape)
+
+
 def _largest(effects: Array, count: int | None) -> list[int]:
     order = np.argsort(-np.abs(effects), kind="stable")
     return order[effects[order] != 0][:count].tolist()
@@ -111,7 +131,10 @@ def explanations(model: Record, data: Dataset, count: int | None) -> Iterator[Ex
     scorer, classes = calibrated(state, model.calibration), schema.labels.classes.tolist()
     done = 0
     for block in data.blocks():
-        for part in spans(len(block.picks), _MOST_CELLS // (data.row_size if by_feature else 2 * (len(columns) + 4) ** 2)):
+        held = _from_feature(block.rows, first)
+        for part in spans(
+            len(block.picks), _MOST_CELLS // (data.row_size if by_feature else 2 * (len(columns) + 4) ** 2)
+        ):
             picks, rows = block.picks[part], count_of(part)
             scores = scorer.scores(block.rows, picks)
             labels = winners(scores)
@@ -126,7 +149,7 @@ def explanations(model: Record, data: Dataset, count: int | None) -> Iterator[Ex
                 by_column = effects[np.arange(rows), :, outputs]
             features = None
             if isinstance(state, LinearState) and first < model.features.width:
-                features = _feature_effects(state, take(block.rows, picks), outputs, first)
+                features = _feature_effects(state, take(held, picks), outputs, first)
             for n in range(rows):
                 run = slice(*features.starts[n : n + 2]) if features else slice(0)
                 found = np.concatenate([by_column[n], features.values[run] if features else []])
@@ -158,7 +181,9 @@ def effects(model: Record) -> list[Effect]:
         values, counts = np.unique(cells, return_counts=True)
         if len(values) > 4 * _CURVE_POINTS and cells.dtype != object:  # even steps through the rows stand for the rest
             values, counts = np.unique(cells[len(cells) // 64 :: max(1, len(cells) // 32)], return_counts=True)
-        varied = {other: np.tile(own, len(values)) for other, own in others.items()} | {j: np.repeat(values, _CURVE_ROWS)}
+        varied = {other: np.tile(own, len(values)) for other, own in others.items()} | {
+            j: np.repeat(values, _CURVE_ROWS)
+        }
         scores = _scores(model, varied, len(values) * _CURVE_ROWS).reshape(len(values), _CURVE_ROWS, -1)
         changes = scores - np.average(scores, axis=0, weights=counts)
         size = float(np.sqrt(np.average((changes**2).mean(axis=(1, 2)), weights=counts)))

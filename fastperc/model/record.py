@@ -7,6 +7,7 @@ import numpy as np
 from fastperc.base.arrays import Array
 from fastperc.base.stored import need, need_array
 from fastperc.features.pipeline import Features
+from fastperc.features.profile import Profile
 from fastperc.learners.protocol import State
 from fastperc.model.calibration import Calibration
 from fastperc.settings import Settings
@@ -29,6 +30,7 @@ class Epoch:
     test_accuracy: float | None = None
     validation_accuracy: float | None = None
     train_accuracy: float | None = None
+    metric: float | None = None  # that of `--metric`, if it is not accuracy, on the rows that judge an epoch
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,7 @@ class Record:
     weight_unit: float = 1.0  # what row and class weights are divided by
     learned: Learned | None = None  # kept only under a holdout
     trial: Trial | None = None
+    profile: Profile | None = None
 
     @property
     def estimated_accuracy(self) -> float | None:
@@ -105,6 +108,8 @@ class Record:
             need(self.trial.epochs > 0 and self.trial.chosen in [one.name for one in self.trial.entrants], "the trial")
         if self.calibration is not None:
             self.calibration.check(classes)
+        if self.profile is not None:
+            self.profile.check(self.schema)
         if self.learned is not None:
             need_array(self.learned.keys, "the rows learned", None, dtypes=[np.uint32])
         need(self.history and 0 < self.epoch <= self.history[-1].epoch and self.weight_unit > 0, "the history")

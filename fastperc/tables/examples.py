@@ -104,6 +104,12 @@ class Examples:
                 if table.rows * cells_per_row * 8 > self.memory // 2:
                     table.release()
 
+    def spread_positions(self, most: int) -> Array:
+        """So many positions from all over the rows, at uneven steps so that no period in the data shows in them."""
+        if self.count <= most:
+            return np.arange(self.count)
+        return np.sort(np.arange(most) * 2654435761 % self.count)
+
     def sample(self, positions: Array) -> list[Piece]:
         """The rows of this subset at these positions, which are in rising order."""
         rows = positions if self.mask is None else np.flatnonzero(self.mask)[positions]

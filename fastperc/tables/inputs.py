@@ -1,6 +1,7 @@
 """Whatever the caller passes as rows, and reading it into tables."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -28,6 +29,10 @@ class Input:
     @classmethod
     def of(cls, X: object, y: object = None, weights: object = None) -> "Input":
         first = X[0] if isinstance(X, list | tuple) and X else X
+        if isinstance(first, Mapping) or (hasattr(first, "iloc") and not is_frame(first)):  # the latter is a Series
+            from fastperc.tables.readers.dict_rows import DictRows
+
+            X = DictRows(X if isinstance(X, list | tuple) else [X])
         if not (isinstance(X, Source) or is_frame(X) or isinstance(first, str | os.PathLike)):
             if isinstance(y, str) or isinstance(weights, str):
                 raise DataError("Only a data frame has columns to name. With an array, pass the values themselves.")

@@ -127,6 +127,11 @@ def _labelled(labels: Labels, gaps: Collection[str], skip: bool, table: Table) -
         numbers = lookup.astype(np.int16)[codes]
     else:
         values = _numeric_labels(table, column)
+        if 0 < labels.threshold < 1 and ((values == 0) | (values == 1) | (values != values)).all():
+            warn(
+                f"{table.origin.name}: the labels are 0 and 1 already, so --threshold {labels.threshold:g} only "
+                f"renames them. If you mean a probability, drop it, and use predict --cutoff {labels.threshold:g}."
+            )
         numbers = np.where(values != values, UNLABELLED, values > np.float64(labels.threshold)).astype(np.int16)
     if not skip and numbers.min(initial=0) == UNLABELLED:
         raise DataError(

@@ -1,6 +1,7 @@
 """Turning whatever the caller has into a table: a file through the cache, a frame, or an array."""
 
 import errno
+import math
 import os
 import shutil
 import sys
@@ -139,7 +140,15 @@ def read_frame(
 
 
 def read_array(matrix: object, threads: int | None) -> Table:
-    return Table(Layout("array"), as_rows(matrix, threads))
+    image = list(matrix.shape[1:]) if isinstance(matrix, np.ndarray) and matrix.ndim > 2 else None
+    return Table(Layout("array", image=image), as_rows(flattened(matrix), threads))
+
+
+def flattened(matrix: object) -> object:
+    """An array of images, or of other grids, with one row for each."""
+    if isinstance(matrix, np.ndarray) and matrix.ndim > 2:
+        return matrix.reshape(len(matrix), math.prod(matrix.shape[1:]))
+    return matrix
 
 
 def _one_per_row(values: object, name: str, rows: int) -> Array:

@@ -64,7 +64,8 @@ class Candidate:
 
     def __repr__(self) -> str:
         metric = METRICS[self.settings.metric]
-        return f"<{self.choice or 'As given'}: {metric.title} {self.mean:{metric.form}}, standard deviation {self.spread:{metric.form}}>"
+        figures = f"{self.mean:{metric.form}}, standard deviation {self.spread:{metric.form}}"
+        return f"<{self.choice or 'As given'}: {metric.title} {figures}>"
 
 
 @dataclass(frozen=True)

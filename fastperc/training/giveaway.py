@@ -32,7 +32,11 @@ def _groups(cells: Array) -> Array:
 
 def giveaway_notes(examples: Examples) -> list[str]:
     schema = examples.schema
-    if schema.columns is None or not 1 < len(schema.columns.features) <= MOST_COLUMNS or len(schema.labels.names) > _BINS:
+    if (
+        schema.columns is None
+        or not 1 < len(schema.columns.features) <= MOST_COLUMNS
+        or len(schema.labels.names) > _BINS
+    ):
         return []
     positions = examples.spread_positions(_SAMPLED)
     labels = examples.own(examples.labels)[positions].astype(np.intp)
@@ -43,7 +47,7 @@ def giveaway_notes(examples: Examples) -> list[str]:
         errors = _errors(_groups(np.concatenate([piece[j] for piece in pieces])), labels)
         if errors <= _ERRORS_LEFT * baseline:
             notes.append(
-                f"Column {quoted(schema.columns.names[j])} alone tells the label in {1 - errors / len(labels):.0%} of the "
-                "rows. If it is not known when you predict, leave it out with --ignore."
+                f"Column {quoted(schema.columns.names[j])} alone tells the label in {1 - errors / len(labels):.0%} "
+                "of the rows. If it is not known when you predict, leave it out with --ignore."
             )
     return notes[:3]

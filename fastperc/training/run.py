@@ -203,7 +203,7 @@ def _fit_calibration(scorer: Scorer, class_weights: Array, data: Dataset) -> Cal
 
 
 class _Patience:
-    """Counts the epochs since the metric on the validation rows, or else the training loss, improved by more than `tol`."""
+    """Counts the epochs since the validation metric, or else the training loss, improved by more than `tol`."""
 
     def __init__(self, settings: Settings) -> None:
         self.limit = settings.patience or (None if settings.tol is None else _PATIENCE)

@@ -13,6 +13,7 @@ from fastperc.errors import SettingsError
 from fastperc.features.dataset import Dataset
 from fastperc.features.numbers import Numbers
 from fastperc.features.pipeline import Features
+from fastperc.features.profile import Profile
 from fastperc.features.scaling import fit_scaling, followed
 from fastperc.learners.epochs import class_weights, weight_unit
 from fastperc.learners.families import family_for
@@ -77,7 +78,7 @@ def set_up(job: Job, schema: Schema, examples: Parts[Examples], settings: Settin
     if earlier is None:
         state = _blank_state(job, training, schema, features, settings)
         unit = weight_unit(training_rows, weights) if settings.counts_usual_steps(state.scaling.kind) else 1.0
-        start = Record(schema, features, settings, state, 0, weight_unit=unit)
+        start = Record(schema, features, settings, state, 0, weight_unit=unit, profile=training_rows.first(Profile.of))
     else:
         start = _grown(earlier, schema, features, places, settings)
         start = _following(start, training) if job.streaming else start

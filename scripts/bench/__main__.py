@@ -5,11 +5,11 @@ from importlib.metadata import version
 
 import click
 
-from scripts.bench import fast_paths, mnist, reading, shapes, slow, tables
+from scripts.bench import fast_paths, mnist, reading, shapes, slow, tables, text
 from scripts.bench.harness import WORK
 
 QUICK = [mnist.main, mnist.command, mnist.family, fast_paths.paths, reading.reading, reading.sparse, shapes.shapes]
-SLOW = [slow.kernel, slow.memory, slow.cluster, tables.accuracy]
+SLOW = [slow.kernel, slow.memory, slow.cluster, tables.accuracy, text.text, text.images]
 GROUPS = {group.__name__: group for group in QUICK + SLOW}
 
 

@@ -21,8 +21,8 @@ from fastperc.base.arrays import (
     to_dense,
     values_of,
 )
+from fastperc.base.graph import DOUBLE, Choices, Graph, Tensor, Values
 from fastperc.base.parts import Parts, only
-from fastperc.base.graph import DOUBLE, INT64, Choices, Graph, Tensor, Values
 from fastperc.base.stored import need, need_array
 from fastperc.features.dataset import Dataset
 from fastperc.features.scaling import Scaling, all_extents, all_moments

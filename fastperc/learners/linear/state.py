@@ -1,6 +1,6 @@
 """A linear model: what training keeps, and the weights that follow from it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastperc.base.arrays import Array, Rows, aligned_zeros
+from fastperc.base.graph import Choices, Graph, Tensor, Values
 from fastperc.base.parts import Parts, only
 from fastperc.base.stored import need, need_array
 from fastperc.errors import DataError
@@ -133,6 +134,19 @@ class LinearState:
 
     def summary(self) -> Mapping[str, Array]:
         return {}
+
+    def export(self, graph: Graph, features: Sequence[Values | Choices]) -> Tensor:
+        total = graph.tensor(self.scorer.intercept)
+        start = 0
+        for part in features:
+            weights = self.scorer.weights[:, start : start + part.width].T
+            if isinstance(part, Values):
+                products = graph.add("MatMul", part.tensor, weights)
+            else:  # -1 picks a last row of zeros
+                products = graph.row_sums(graph.add("Gather", np.pad(weights, ((0, 1), (0, 0))), part.tensor))
+            total = graph.add("Add", total, products)
+            start += part.width
+        return graph.add("Mul", total, self.unit)
 
     def check(self, settings: Settings, classes: int, width: int) -> None:
         outputs = output_count(classes)

@@ -1,6 +1,7 @@
 """Rows as Python's own objects: a dict, a list of dicts, or a pandas Series."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 from fastperc.base.arrays import Array
 from fastperc.errors import DataError
@@ -15,7 +16,7 @@ def _is_gap(cell: object) -> bool:
 class DictRows:
     """It serves as a frame, and as that frame's typed rows."""
 
-    def __init__(self, rows: Sequence[Mapping[object, object]]) -> None:
+    def __init__(self, rows: Sequence[Any]) -> None:
         if not all(hasattr(row, "items") for row in rows):
             raise DataError("X mixes dicts with other things. Pass one dict for each row.")
         self._names = list(dict.fromkeys(name for row in rows for name, _ in row.items()))

@@ -4,6 +4,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from fastperc.errors import DataError
+from fastperc.tables.readers.dict_rows import DictRows
 from fastperc.tables.readers.plan import Opened, Request
 from fastperc.tables.readers.typed import TypedRows, open_typed
 from fastperc.tables.schema import column_names
@@ -17,7 +18,10 @@ def _comes_from(frame: object, library: str) -> bool:
 
 def open_frame(frame: Any, source: Source, request: Request) -> Opened:
     rows: TypedRows
-    if _comes_from(frame, "polars"):
+    if isinstance(frame, DictRows):
+        rows = frame
+        names = frame.columns
+    elif _comes_from(frame, "polars"):
         from fastperc.tables.readers.polars_rows import PolarsRows
 
         frame = frame.collect() if hasattr(type(frame), "collect") else frame
