@@ -47,7 +47,7 @@ Picks: TypeAlias = slice | Array  # some rows, by position
 def frozen(array: Array) -> Array:
     """A contiguous read-only view. Kernels get no other kind, so they compile once and change no input."""
     view = np.asarray(array, order="C").view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

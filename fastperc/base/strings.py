@@ -1,12 +1,12 @@
 """Many strings in two arrays, which can be saved, mapped and handed to a kernel."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from fastperc.base.arrays import Array, Picks, frozen, gather_runs, starts_of
+from fastperc.base.arrays import Array, Picks, frozen, gather_runs
 
 
 class Strings(NamedTuple):
@@ -18,8 +18,10 @@ class Strings(NamedTuple):
         return len(self.starts) - 1
 
     def tolist(self) -> list[str]:
-        data = self.data[self.starts[0] : self.starts[-1]].tobytes()
-        return [data[start:stop].decode() for start, stop in pairwise((self.starts - self.starts[0]).tolist())]
+        starts = self.starts.tolist()
+        first = starts[0]
+        data = self.data[first : starts[-1]].tobytes()
+        return [data[start - first : stop - first].decode() for start, stop in pairwise(starts)]
 
     def at(self, n: int) -> str:
         return self.data[self.starts[n] : self.starts[n + 1]].tobytes().decode()
@@ -34,5 +36,6 @@ class Strings(NamedTuple):
 
 def packed(texts: Sequence[str]) -> Strings:
     cells = [text.encode(errors="replace") for text in texts]
-    lengths = np.fromiter(map(len, cells), np.int64, len(cells))
-    return Strings(np.frombuffer(b"".join(cells), np.uint8), frozen(starts_of(lengths)))
+    starts = np.fromiter(accumulate(map(len, cells), initial=0), np.int64, len(cells) + 1)
+    starts.setflags(write=False)
+    return Strings(np.frombuffer(b"".join(cells), np.uint8), starts)

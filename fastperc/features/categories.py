@@ -86,7 +86,9 @@ class Categories(Plain):
         return {self.column: abridged([level or "(missing)" for level in self.levels[:7]], 6)}
 
     def report(self, examples: Examples, training: bool) -> list[tuple[str, bool]]:
-        unseen = {} if training else self._unseen(*_part_counts(examples, [self.column]))
+        if training or all(self._levels.has_all(table.column(self.column).levels[0]) for table in examples.tables):
+            return []
+        unseen = self._unseen(*_part_counts(examples, [self.column]))
         is_serious = is_large_share(sum(unseen.values()), examples.count)
         if not (set(unseen) - {""} or is_serious):
             return []

@@ -42,7 +42,8 @@ def collect(opened: Opened, source: Source, missing: list[str] | None, store: St
         found = iter(parallel_map(typed, wanted, threads))
     else:
         found = map(typed, wanted)
-    columns = {j: _kept_in(store, column) for j, column in zip(wanted, found, strict=True)}
+    value_types = {j: name for j, name in plan.value_types.items() if name != TIME}
+    columns = {j: _kept_in(store, column, value_types.get(j)) for j, column in zip(wanted, found, strict=True)}
     label = columns.pop(OWN_LABEL, None)
     kept = {names[j]: _as_spelled(whole.others[j]) for j in plan.keep}
     return replace(table, columns=columns, label=label, kept=kept)
@@ -57,16 +58,14 @@ def _typed(name: str, j: int, cells: Array | Spelled, plan: Plan, context: Conte
     if isinstance(cells, np.ndarray) and value_type == TIME:
         return number_column(name, cells, Format(TIME if wanted is None else wanted.kind), context)
     if isinstance(cells, np.ndarray) and (wanted is None or wanted.kind == NUMBER):
-        column = number_column(name, cells, Format(), context)
-    else:
-        column = typed_column(name, _as_spelled(cells), wanted, j in plan.labels or j == OWN_LABEL, context)
-    return replace(column, value_type=value_type)
+        return number_column(name, cells, Format(), context)
+    return typed_column(name, _as_spelled(cells), wanted, j in plan.labels or j == OWN_LABEL, context)
 
 
-def _kept_in(store: Store, column: Column) -> Column:
+def _kept_in(store: Store, column: Column, value_type: str | None) -> Column:
     values = None if column.values is None else store.keep(column.values)
-    cells = column.cells and column.cells._replace(codes=store.keep(column.cells.codes))
-    return replace(column, values=values, cells=cells)
+    cells = column.cells and Spelled(column.cells.pool, store.keep(column.cells.codes))
+    return Column(column.format, values, cells, column.problem, value_type)
 
 
 def _has_gaps(batch: Batch) -> bool:

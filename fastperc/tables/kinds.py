@@ -1,6 +1,7 @@
 """The kind of a column whose cells came as text, judged on all of them: number, time, category or text."""
 
 import re
+from array import array
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,7 +11,6 @@ import numpy as np
 from fastperc.base import limits
 from fastperc.base.arrays import Array, narrowed
 from fastperc.base.strings import Strings, packed
-from fastperc.base.threads import spans
 from fastperc.errors import quoted
 from fastperc.tables.cells import BOOLEANS, is_nearly_unique, is_spoiled, markers
 from fastperc.tables.numbers import is_number_like, parse_numbers
@@ -187,21 +187,21 @@ def _are_sentences(probe: list[str]) -> bool:
 
 
 def _stripped(pool: Strings) -> Iterator[list[str]]:
-    for part in spans(pool.size, 4096):
-        yield [text.strip() for text in pool.take(part).tolist()]
+    for start in range(0, pool.size, 4096):
+        yield [text.strip() for text in pool.take(slice(start, start + 4096)).tolist()]
 
 
 def _distinct(cells: Spelled, most: int, context: Context) -> Spelled | None:
     """The cells with each text once in the pool, and "" for a gap; or `None` if there are more texts than this."""
     gaps = markers(context.missing, among_numbers=False)
     numbers: dict[str, int] = {}
-    renumbered: list[Array] = [np.zeros(0, int)]
+    renumbered = array("i")
     for texts in _stripped(cells.pool):
-        renumbered.append(np.array([numbers.setdefault("" if t in gaps else t, len(numbers)) for t in texts]))
+        renumbered.extend([numbers.setdefault("" if text in gaps else text, len(numbers)) for text in texts])
         if len(numbers) > most:
             return None
     dtype = np.uint8 if len(numbers) <= 256 else np.int32
-    return Spelled(packed(list(numbers)), np.concatenate(renumbered).astype(dtype)[cells.codes])
+    return Spelled(packed(list(numbers)), np.array(renumbered, dtype)[cells.codes])
 
 
 def number_column(name: str, values: Array, declared: Format, context: Context) -> Column:

@@ -72,6 +72,10 @@ class Levels:
                 return found
         return self._exact.get("", UNSEEN) if text == "NA" else UNSEEN
 
+    def has_all(self, texts: Sequence[str]) -> bool:
+        """Whether each text is a level, letter for letter."""
+        return all(map(self._exact.__contains__, texts))
+
     def find(self, texts: Sequence[str]) -> Array:
         """The position of each text's level, or `UNSEEN`."""
         exact = self._exact

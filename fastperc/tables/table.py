@@ -104,6 +104,7 @@ class Origin(NamedTuple):
 
 
 _NO_SLOTS = frozen(np.zeros(0, np.int64))
+_UNREAD = Column(Format(UNREAD))
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,7 @@ class Table:
 
     def column(self, j: int) -> Column:
         if self.slots[j] < 0:
-            return self.columns.get(j, Column(Format(UNREAD)))
+            return self.columns.get(j, _UNREAD)
         return Column(Format(), np.asarray(self.matrix)[:, self.slots[j]])
 
     def is_matrix(self, columns: Array | None) -> bool:

@@ -10,7 +10,7 @@ from fastperc.tables.table import Spelled
 
 
 def _is_gap(cell: object) -> bool:
-    return cell is None or type(cell).__name__ in ("NAType", "NaTType") or (isinstance(cell, float) and cell != cell)
+    return cell != cell if isinstance(cell, float) else type(cell).__name__ in ("NoneType", "NAType", "NaTType")
 
 
 class DictRows:

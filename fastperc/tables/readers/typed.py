@@ -5,6 +5,7 @@ import decimal
 import numbers
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from functools import lru_cache
 from itertools import chain
 from typing import Any, Protocol
 
@@ -152,7 +153,11 @@ def seconds_of(times: Array) -> Array:
 
 def type_of_objects(cells: Sequence[object]) -> Type:
     """`None` is a gap."""
-    classes = set(map(type, cells)) - {type(None)}
+    return _type_of_classes(frozenset(map(type, cells)) - {type(None)})
+
+
+@lru_cache
+def _type_of_classes(classes: frozenset[type]) -> Type:
     for found, bases in [
         (Type.NUMBER, ()),
         (Type.BOOL, (bool, np.bool_)),
