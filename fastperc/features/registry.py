@@ -2,11 +2,14 @@
 
 from fastperc.features.categories import Categories
 from fastperc.features.crosses import Crosses
+from fastperc.features.image import Image
 from fastperc.features.numbers import Numbers
+from fastperc.features.text import Text
 from fastperc.features.times import Times
 from fastperc.features.transform import Transform
 
 TRANSFORMS: dict[str, list[type[Transform]]] = {
-    "plain": [Numbers, Categories, Times],
-    "crosses": [Crosses],
+    "plain": [Numbers, Categories, Times, Text],
+    "crosses": [Crosses, Text],
+    "image": [Image],
 }

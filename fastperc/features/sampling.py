@@ -28,7 +28,7 @@ def sample_of(examples: Examples, total: int, seed: int) -> Examples:
     size = min(count, int(np.clip(total // 8, _FEWEST, _MOST)), max(64, _MOST_CELLS // breadth))
     memory = 1 << 62  # it is bounded already, and the model should not depend on the budget
     if size == examples.total:
-        return Examples(schema, examples.tables, examples.labels, memory)
+        return Examples(schema, examples.tables, examples.labels, memory, memo=examples.memo)
     # One row from each of so many equal stretches, so that a sorted file gives a fair sample.
     bounds = np.arange(size + 1) * count // size
     positions = bounds[:-1] + shuffled(np.arange(size), seed) * np.diff(bounds) // size
