@@ -14,6 +14,9 @@ class Parts(Protocol[P]):
     def first(self, function: Callable[[P], T]) -> T:
         """Its result for the first part alone."""
 
+    def together(self, function: Callable[[Sequence[P]], T]) -> T:
+        """Its result for all parts at once. On a cluster they go to one worker, so they should be small."""
+
     def map(self, function: Callable[[P], T]) -> "Parts[T]":
         """Like `each`, but the results stay where their parts are."""
 
@@ -29,6 +32,9 @@ class Local(Parts[P]):
 
     def first(self, function: Callable[[P], T]) -> T:
         return function(self.parts[0])
+
+    def together(self, function: Callable[[Sequence[P]], T]) -> T:
+        return function(self.parts)
 
     def map(self, function: Callable[[P], T]) -> Parts[T]:
         return Local(self.each(function))

@@ -106,3 +106,7 @@ class Remote(Parts[P]):
 
     def first(self, function: Callable[[P], T]) -> T:
         return Remote[P](self.cluster, self.futures[:1]).each(function)[0]
+
+    def together(self, function: Callable[[Sequence[P]], T]) -> T:
+        results: list[T] = self.cluster.gather([self.cluster.submit(function, list(self.futures), place=0)])
+        return results[0]
