@@ -294,6 +294,42 @@ def test_class_weights_move_the_labels_and_not_the_probabilities():
     assert weighted.predict_proba(frame)[:, 1].mean() == pytest.approx(labels.mean(), abs=0.04)
 
 
+@pytest.mark.parametrize("metric", ["auc", "balanced", "f1"])
+def test_the_trial_goes_by_the_metric(metric):
+    found = Trainer(metric=metric).fit(*noisy_table(3000, 0)).trial
+    entrants = {entrant.name: entrant.metric for entrant in found.entrants if entrant.name != "linear"}
+    assert entrants[found.chosen] == max(entrants.values())
+    assert metric != "auc" or 0.7 < entrants[found.chosen] < 0.85
+
+
+def with_remarks(rows, seed):
+    """Two remarks in three settle the label, and leave it to the other columns otherwise."""
+    frame, labels = table(rows, seed=seed)
+    random = np.random.default_rng(seed + 50)
+    moods = random.choice(["splendid", "dreadful", "ordinary"], rows)
+    words = random.integers(0, 300, (rows, 4))
+    frame["remark"] = [
+        f"it was {mood} for " + " ".join(f"w{n}" for n in row) for mood, row in zip(moods, words, strict=True)
+    ]
+    return frame, np.where(moods == "ordinary", labels, moods == "splendid")
+
+
+def test_text_stands_beside_crosses():
+    training, test = with_remarks(3000, 0), with_remarks(1000, 1)
+    model = pickle.loads(pickle.dumps(Trainer().fit(*training)))
+    assert model.settings.features == "crosses"
+    assert "remark: splendid" in model.feature_names
+    assert min(model.score(*test), model.estimated_accuracy) > 0.93
+
+
+def test_text_alone_is_plain_and_has_probabilities():
+    frame, labels = with_remarks(900, 0)
+    model = Trainer().fit(frame[["remark"]], labels)
+    assert np.array_equal(model.coef, Trainer(features="plain").fit(frame[["remark"]], labels).coef)
+    assert model.estimated_accuracy == pytest.approx(5 / 6, abs=0.05)
+    assert model.predict_proba(frame).shape == (900, 2)
+
+
 def test_rows_of_weight_zero_teach_nothing():
     frame, labels = table(4000)
     kept = np.arange(4000) % 2
@@ -438,8 +474,8 @@ def test_on_a_cluster_the_trial_runs_on_a_worker(monkeypatch):
         frame.assign(label=labels)[n::4].to_csv(f"part{n}.csv", index=False)
     test = table(2000, seed=1)
     local = Trainer().fit(frame, labels).score(*test)
-    places, sample_of = [], trial.sample_of
-    monkeypatch.setattr(trial, "sample_of", lambda *args: places.append(distributed.get_worker()) or sample_of(*args))
+    places, stage = [], trial.Stage
+    monkeypatch.setattr(trial, "Stage", lambda *args: places.append(distributed.get_worker()) or stage(*args))
     with distributed.Client(processes=False, n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
         model = Trainer().fit("part*.csv", client=client)
     assert len(places) == 1

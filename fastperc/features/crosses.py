@@ -19,7 +19,7 @@ from fastperc.features.categories import Categories
 from fastperc.features.crosses_growth import Grids, grown
 from fastperc.features.crosses_inputs import Inputs, Readings, quantities_of, quantity_columns, ranked_categories
 from fastperc.features.crosses_names import Namer, bin_set, cell_sets
-from fastperc.features.sampling import sample_of, shuffled
+from fastperc.features.sampling import on_sample, shuffled
 from fastperc.features.transform import Encoder, Segment, is_large_share
 from fastperc.kernels.bins import BAND, BINS, GROUPS, MISSING, fill_codes
 from fastperc.settings import Settings
@@ -45,6 +45,7 @@ STYLES = {
     "linear": Shares(0.5, 0.5, 0.0, 0.0, 0.0, 0.0),
 }
 _RARE_LEVELS_GAIN = 0.25  # each of very many levels is seldom on, so it must learn more from each row
+REST_GAIN = 3.0  # of the features beside crosses: text, whose rows have length 1
 _EPOCHS = 4  # where no trial chooses them
 
 
@@ -73,13 +74,11 @@ class Crosses:
         if not can_cross(schema):
             return []
         require_dense(examples)
-        total = sum(examples.each(lambda part: part.count))
         categories = ranked_categories(examples, schema)
-        return [examples.first(partial(cls._fit_part, total=total, categories=categories, seed=settings.seed))]
+        return [on_sample(examples, settings.seed, partial(cls._fit_sample, categories=categories, seed=settings.seed))]
 
     @classmethod
-    def _fit_part(cls, examples: Examples, total: int, categories: list[Categories], seed: int) -> "Crosses":
-        sample = sample_of(examples, total, seed)
+    def _fit_sample(cls, sample: Examples, categories: list[Categories], seed: int) -> "Crosses":
         inputs = Inputs.fit(sample, categories)
         return cls.grow(sample, inputs, inputs.read_all(sample), np.arange(sample.count), seed)[0]
 

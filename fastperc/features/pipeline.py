@@ -13,7 +13,7 @@ from fastperc.base.notes import note, warn
 from fastperc.base.parts import Parts
 from fastperc.base.stored import need
 from fastperc.features.assembly import as_coded, as_dense, as_sparse
-from fastperc.features.crosses import Crosses
+from fastperc.features.crosses import REST_GAIN, Crosses
 from fastperc.features.numbers import Numbers
 from fastperc.features.registry import TRANSFORMS
 from fastperc.features.transform import Transform
@@ -79,6 +79,8 @@ class Features:
     def gains(self) -> Array | None:
         """Those that the transforms set, with NaN for the others; or `None` if they set none."""
         given = [transform.gains for transform in self.transforms]
+        if self.coded:  # the others' own gains suit the perceptron's rule, beside standardised columns
+            given[1:] = [REST_GAIN] * (len(given) - 1)
         if all(gains is None for gains in given):
             return None
         widths = np.diff(self.starts)

@@ -29,6 +29,7 @@ class Epoch:
     test_accuracy: float | None = None
     validation_accuracy: float | None = None
     train_accuracy: float | None = None
+    metric: float | None = None  # that of `--metric`, if it is not accuracy, on the rows that judge an epoch
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Entrant:
     epochs: int
     accuracy: float
     log_loss: float
+    metric: float | None = None  # that of `--metric`, if the trial went by it
 
     @property
     def title(self) -> str:

@@ -14,6 +14,7 @@ from fastperc.features.crosses import STYLES, can_cross, require_dense
 from fastperc.features.crosses_inputs import ranked_categories
 from fastperc.features.pipeline import Features
 from fastperc.features.registry import TRANSFORMS
+from fastperc.features.sampling import on_sample
 from fastperc.learners.epochs import class_weights
 from fastperc.model.calibration import Calibration, log_weights_of
 from fastperc.model.record import Estimate, Record, Trial
@@ -26,6 +27,7 @@ _MOST_CLASSES = 500  # for a trial: beyond, the sample has too few rows of each,
 _MANY_PIXELS = 256
 _VISITS = 600_000  # rows times epochs, beyond which a large table gains little from more than the fewest
 _FEWEST_EPOCHS = 3
+_MOST_SHARDS = 8  # that are made up for with more epochs
 _SHARED = [kind for kind in TRANSFORMS["crosses"] if kind in TRANSFORMS["plain"]]
 
 
@@ -34,6 +36,12 @@ class Recipe(NamedTuple):
     settings: Settings
     calibration: Calibration | None = None
     trial: Trial | None = None
+
+
+class _Identity(NamedTuple):
+    rows: int
+    shards: int
+    digest: str  # of the labels
 
 
 def choose_recipe(examples: Parts[Examples], schema: Schema, given: Mapping[str, object], plain: bool) -> Recipe:
@@ -83,11 +91,11 @@ def _untried(examples: Parts[Examples], schema: Schema, given: Mapping[str, obje
 
 
 def _tried(examples: Parts[Examples], schema: Schema, given: Mapping[str, object], settings: Settings) -> Recipe:
-    rows, digest = _identity(examples)
+    rows, shards, digest = _identity(examples)
     shared = [one for kind in _SHARED for one in kind.fit(examples, schema, settings)]
     categories = ranked_categories(examples, schema) if can_cross(schema) else None
-    terms = Terms(given, rows, class_weights(examples, schema.labels, settings), categories, shared)
-    verdict = examples.first(partial(run_trial, terms=terms))
+    terms = Terms(given, class_weights(examples, schema.labels, settings), categories, shared)
+    verdict = on_sample(examples, settings.seed, partial(run_trial, terms=terms))
     if verdict is None:  # the scores then pass for log odds, for want of any row to check them on
         unchecked = Calibration(1.0, [0.0] * len(terms.class_weights), log_weights_of(terms.class_weights))
         return _untried(examples, schema, given, settings)._replace(calibration=unchecked)
@@ -96,7 +104,7 @@ def _tried(examples: Parts[Examples], schema: Schema, given: Mapping[str, object
         features = Features.fit(examples, schema, settings, "plain", shared)
     else:
         features = Features([verdict.crosses, *shared])
-    best = verdict.epochs if verdict.chosen == PLAIN else min(verdict.epochs, max(_FEWEST_EPOCHS, _VISITS // rows))
+    best = verdict.epochs if verdict.chosen == PLAIN else _epochs_for(verdict.epochs, rows, shards)
     stops_itself = settings.patience or settings.tol is not None or settings.keep_best
     epochs = settings.epochs if "epochs" in given or stops_itself else best
     choice = "plain" if verdict.crosses is None else "crosses"
@@ -106,14 +114,18 @@ def _tried(examples: Parts[Examples], schema: Schema, given: Mapping[str, object
     return Recipe(features, replace(verdict.settings, features=choice, epochs=epochs), verdict.calibration, trial)
 
 
+def _epochs_for(best: int, rows: int, shards: int) -> int:
+    """From those that were best on the sample. An epoch of mixing takes only as many steps as one shard has rows."""
+    return min(best * min(shards, _MOST_SHARDS), max(_FEWEST_EPOCHS, _VISITS * shards // rows))
+
+
 def _part_identity(examples: Examples) -> tuple[int, bytes]:
     return examples.count, xxhash.xxh3_64_digest(np.ascontiguousarray(examples.own(examples.labels)).data)
 
 
-def _identity(examples: Parts[Examples]) -> tuple[int, str]:
-    """The number of rows, and a hash of their labels."""
+def _identity(examples: Parts[Examples]) -> _Identity:
     counts, digests = zip(*examples.each(_part_identity), strict=True)
-    return sum(counts), xxhash.xxh3_64_hexdigest(b"".join(digests))
+    return _Identity(sum(counts), len(counts), xxhash.xxh3_64_hexdigest(b"".join(digests)))
 
 
 def resumed_recipe(
@@ -130,14 +142,18 @@ def resumed_recipe(
     calibration = earlier.calibration if earlier.schema.labels == schema.labels else None
     if trial is None:
         return Recipe(features, settings, calibration)
-    rows, digest = _identity(examples)
+    digest = _identity(examples).digest
     if digest != trial.digest or calibration is None or features.width != earlier.features.width:
         return Recipe(features, settings, calibration, replace(trial, digest="", estimate=None))
     shared = [one for one in features.transforms if type(one) in _SHARED]
     categories = ranked_categories(examples, schema) if trial.chosen in STYLES else None
     weights = class_weights(examples, schema.labels, settings)
-    terms = Terms({"seed": settings.seed, "threads": settings.threads}, rows, weights, categories, shared)
+    terms = Terms({"seed": settings.seed, "threads": settings.threads}, weights, categories, shared)
     epochs = earlier.history[-1].epoch + settings.epochs
-    found = examples.first(partial(measure_again, terms=terms, name=trial.chosen, settings=settings, epochs=epochs))
+    found = on_sample(
+        examples,
+        settings.seed,
+        partial(measure_again, terms=terms, name=trial.chosen, settings=settings, epochs=epochs),
+    )
     estimate = Estimate(found[1], epochs) if found and epochs <= MOST_EPOCHS else None
     return Recipe(features, settings, found[0] if found else calibration, replace(trial, estimate=estimate))

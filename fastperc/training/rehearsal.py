@@ -16,7 +16,8 @@ from fastperc.learners.epochs import visits, weight_unit
 from fastperc.learners.linear.learner import LinearLearner
 from fastperc.learners.linear.state import LinearState
 from fastperc.model.calibration import Calibration, log_weights_of
-from fastperc.settings import Settings
+from fastperc.model.metrics import Report
+from fastperc.settings import METRICS, Settings
 
 _SLOPE_PRIOR = 3.0  # rows' worth of belief in the first guess, which keeps the slope finite on separable rows
 _OFFSET_PRIOR = 20.0
@@ -30,14 +31,22 @@ class Outcome(NamedTuple):
     loss: float  # the mean log loss at the best slope
     slope: float
     scores: Array  # [held-out row, class]
+    metric: float | None  # that of `--metric`, if the trial goes by it
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        """Less is better."""
+        return -(self.metric or 0.0), self.loss
 
 
 class Judge:
     """The held-out rows of all folds, one fold after another."""
 
-    def __init__(self, labels: Array, row_weights: Array | None, class_weights: Array, folds: Sequence[Array]) -> None:
+    def __init__(
+        self, labels: Array, row_weights: Array | None, class_weights: Array, folds: Sequence[Array], metric: str
+    ) -> None:
         """`folds` are masks of the rows that each holds out."""
-        self.class_weights, self.folds = class_weights, folds
+        self.class_weights, self.folds, self.metric = class_weights, folds, metric
         self.picks = [frozen(np.flatnonzero(held)) for held in folds]
         rows = np.concatenate(self.picks)
         self.labels = labels[rows].astype(np.int32)
@@ -60,7 +69,18 @@ class Judge:
             if abs(wanted - slope) < 0.03 * slope:
                 break
             slope = min(max(wanted, slope / 1.5), slope * 2)
-        return Outcome(epochs, loss / len(scores), slope, scores)
+        return Outcome(epochs, loss / len(scores), slope, scores, self._metric(slope * scores))
+
+    def _metric(self, logits: Array) -> float | None:
+        """`None` for accuracy too: on so few rows, the log loss tells better which model will have the most."""
+        if self.metric in ("accuracy", "logloss"):
+            return None
+        logs = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+        ranked = self.labels, logs[:, 1:] if logs.shape[1] == 2 else logs
+        names = [str(k) for k in range(logs.shape[1])]
+        report = Report(names, self.labels, logs.argmax(axis=1), np.ones(len(logs), np.int64), None, ranked)
+        value: float | None = getattr(report, METRICS[self.metric].attribute)
+        return value
 
     def hits(self, outcome: Outcome) -> Array:
         return outcome.scores.argmax(axis=1) == self.labels
@@ -91,7 +111,7 @@ class Rehearsal:
 
     @property
     def best(self) -> Outcome:
-        return min(self.outcomes, key=lambda outcome: outcome.loss)
+        return min(self.outcomes, key=lambda outcome: outcome.rank)
 
     def _learner(self, sample: Dataset, held: Array) -> LinearLearner:
         settings, class_weights = replace(self.settings, threads=1), self.judge.class_weights

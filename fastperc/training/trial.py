@@ -1,6 +1,6 @@
 """The trial: a few candidates learn from a sample of the training rows, and are judged on rows held out of it.
 
-It runs where the rows are. On a cluster that is the first shard, and only its verdict travels.
+On a cluster it runs on one worker, and only its verdict reaches the client.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,6 @@ from fastperc.features.crosses import STYLES, Crosses
 from fastperc.features.crosses_inputs import Inputs, Readings
 from fastperc.features.dataset import Dataset
 from fastperc.features.pipeline import Features
-from fastperc.features.sampling import sample_of
 from fastperc.features.transform import Transform
 from fastperc.model.calibration import Calibration
 from fastperc.model.record import Entrant
@@ -44,7 +43,6 @@ class Terms:
     """All that the trial is told of the whole training set."""
 
     given: Mapping[str, object]  # the user's settings
-    rows: int
     class_weights: Array
     categories: list[Categories] | None  # `None` if there is nothing to cross
     shared: list[Transform]  # those that plain features and crosses both have
@@ -76,11 +74,10 @@ def settings_for(features: Features, given: Mapping[str, object]) -> Settings:
 class Stage:
     """The sample, its folds, and the features that the candidates share."""
 
-    def __init__(self, examples: Examples, terms: Terms) -> None:
-        self.terms = terms
+    def __init__(self, sample: Examples, terms: Terms) -> None:
+        self.sample, self.terms = sample, terms
         self.given = {name: value for name, value in terms.given.items() if name not in ("epochs", "features")}
         self.settings = Settings.of(**self.given)
-        self.sample = sample = sample_of(examples, terms.rows, self.settings.seed)
         self.threads = (self.settings.threads or cores()) if sample.count >= _WORTH_THREADS else 1
         is_small = sample.count < _FEW_ROWS
         part = splits.folds(sample.labels, 3 if is_small else 4, self.settings.seed)
@@ -89,7 +86,9 @@ class Stage:
 
     @cached_property
     def judge(self) -> Judge:
-        return Judge(self.sample.labels, self.sample.weights(), self.terms.class_weights, self.folds)
+        return Judge(
+            self.sample.labels, self.sample.weights(), self.terms.class_weights, self.folds, self.settings.metric
+        )
 
     @cached_property
     def _inputs(self) -> tuple[Inputs, Readings]:
@@ -146,7 +145,7 @@ class Stage:
         running = list(rehearsals)
         for epochs in CHECKS:
             parallel_map(lambda one: one.after(epochs), running, self.threads)  # noqa: B023
-            best = min(_loss(one.best) for one in rehearsals)
+            best = min(_loss(outcome) for one in rehearsals for outcome in one.outcomes)
             running = [one for one in running if _is_promising(one.outcomes, best)]
 
 
@@ -173,7 +172,7 @@ def _is_more_accurate(judge: Judge, one: Outcome, other: Outcome) -> bool:
 
 
 def _leader(rehearsals: Sequence[Rehearsal]) -> Rehearsal:
-    return min((one for one in rehearsals if one.name != LINEAR), key=lambda one: one.best.loss)
+    return min((one for one in rehearsals if one.name != LINEAR), key=lambda one: one.best.rank)
 
 
 def _contest(stage: Stage) -> tuple[Rehearsal, list[Rehearsal]]:
@@ -199,16 +198,21 @@ def _contest(stage: Stage) -> tuple[Rehearsal, list[Rehearsal]]:
         entered.append(stage.rehearsal(PLAIN_LOGISTIC))
         stage.race(entered[-1:])
     leader = _leader(entered)
-    return plain if _is_more_accurate(judge, plain.best, leader.best) else leader, entered
+    if judge.metric == "accuracy" and _is_more_accurate(judge, plain.best, leader.best):
+        return plain, entered
+    return leader, entered
 
 
-def run_trial(examples: Examples, terms: Terms) -> Verdict | None:
+def run_trial(sample: Examples, terms: Terms) -> Verdict | None:
     """`None` if no row can be held out, as when no class has two."""
-    stage = Stage(examples, terms)
+    stage = Stage(sample, terms)
     if not stage.folds:
         return None
     winner, entered = _contest(stage)
-    entrants = [Entrant(one.name, one.best.epochs, stage.judge.accuracy(one.best), one.best.loss) for one in entered]
+    entrants = [
+        Entrant(one.name, one.best.epochs, stage.judge.accuracy(one.best), one.best.loss, one.best.metric)
+        for one in entered
+    ]
     outcome = best = winner.best
     if "epochs" in terms.given:
         outcome = winner.after(min(Settings.of(**terms.given).epochs, MOST_EPOCHS))
@@ -219,10 +223,10 @@ def run_trial(examples: Examples, terms: Terms) -> Verdict | None:
 
 
 def measure_again(
-    examples: Examples, terms: Terms, name: str, settings: Settings, epochs: int
+    sample: Examples, terms: Terms, name: str, settings: Settings, epochs: int
 ) -> tuple[Calibration, float] | None:
     """The calibration and accuracy of an earlier trial's winner, had it been given so many epochs."""
-    stage = Stage(examples, terms)
+    stage = Stage(sample, terms)
     if not stage.folds:
         return None
     return stage.judge.calibration(stage.rehearsal(name, settings).after(min(epochs, MOST_EPOCHS)))
