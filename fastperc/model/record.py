@@ -49,6 +49,7 @@ class Entrant:
     epochs: int
     accuracy: float
     log_loss: float
+    metric: float | None = None  # that of `--metric`, if the trial went by it
 
     @property
     def title(self) -> str:

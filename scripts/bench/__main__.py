@@ -9,7 +9,17 @@ from scripts.bench import fast_paths, mnist, reading, shapes, slow, tables, text
 from scripts.bench.harness import WORK
 
 QUICK = [mnist.main, mnist.command, mnist.family, fast_paths.paths, reading.reading, reading.sparse, shapes.shapes]
-SLOW = [slow.kernel, slow.memory, slow.cluster, tables.accuracy, text.text, text.images]
+SLOW = [
+    slow.kernel,
+    slow.memory,
+    slow.cluster,
+    tables.tables,
+    tables.catboost,
+    tables.large,
+    tables.keel,
+    text.text,
+    text.images,
+]
 GROUPS = {group.__name__: group for group in QUICK + SLOW}
 
 
