@@ -5,11 +5,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from scipy import sparse
 
 ROOT = Path(__file__).resolve().parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 FASTPERC = [sys.executable, "-m", "fastperc"]
+posix = pytest.mark.skipif(sys.platform == "win32", reason="it needs fork, signals, modes or pseudo-terminals")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's limits or cache folders")
 
 # Each keeps small whole numbers exact, and lands in the storage that it names.
 STORAGES = {
@@ -85,6 +88,13 @@ def assert_same(a, b):
 
 def process(args, **options):
     return subprocess.run([*FASTPERC, *args.split()], capture_output=True, text=True, timeout=300, **options)
+
+
+def capped(limit, size):
+    """A `preexec_fn` that sets this resource limit."""
+    import resource
+
+    return lambda: resource.setrlimit(getattr(resource, limit), (size, size))
 
 
 def python(code, **options):

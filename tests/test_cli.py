@@ -1,13 +1,12 @@
 import csv
 import os
-import pty
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import animals, assert_same, blobs, process, python, table, write
+from helpers import animals, assert_same, blobs, posix, process, python, table, write
 from sklearn import metrics
 
 from fastperc import Model, Trainer
@@ -165,7 +164,7 @@ def test_plots(cli, kernel, picture):
     ],
 )
 def test_refusals_change_no_file(cli, trained, args, mention):
-    os.symlink("train.csv", "link.csv")
+    os.link("train.csv", "link.csv")
     before = {path: path.read_bytes() for path in Path().glob("*.*") if path.is_file()}
     cli.refuses(args, mention)
     assert {path: path.read_bytes() for path in Path().glob("*.*") if path.is_file()} == before
@@ -190,9 +189,10 @@ def test_users_text_stays_text(cli):
     assert cli("predict model.npz data.csv --keep note").out.splitlines()[2] == "'@cmd,'=1+1"
 
 
+@posix
 def test_a_terminal_gets_a_progress_bar():
     write("data.csv", table(*blobs()))
-    reader, terminal = pty.openpty()
+    reader, terminal = os.openpty()
     code = "from fastperc import cli; cli.terminal._QUIET_SECONDS = 0; cli.run()"
     subprocess.run(
         [sys.executable, "-c", code, "train", "data.csv"],
@@ -216,3 +216,12 @@ def test_a_missing_extra_is_named(module, use, extra):
     write("data.csv", table(*blobs()))
     result = python(f"import sys; sys.modules[{module!r}] = None; from fastperc.cli import status_of; {use}")
     assert f'pip install ".[{extra}]"' in result.stderr
+
+
+def test_a_console_that_lacks_a_character_still_gets_the_output():
+    write("data.csv", [["größe", "label"], *([n % 2 + n / 99, "猫犬"[n % 2]] for n in range(60))])
+    env = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    for command in ("train data.csv -o model.npz", "inspect model.npz", "eval model.npz data.csv", "--help"):
+        process(command, env=env, encoding="cp1252", check=True)
+    process("predict model.npz data.csv -o out.csv", env=env, check=True)
+    assert Path("out.csv").read_text("utf-8-sig").split()[1:3] == ["猫", "犬"]

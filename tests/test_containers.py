@@ -13,7 +13,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 import xlsxwriter
-from helpers import process, python, write
+from helpers import linux, process, python, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from loaded import as_csv, labelled, mangled, read
@@ -245,7 +245,7 @@ TOO_LARGE = {
 }
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's")
+@linux
 @pytest.mark.parametrize("form", TOO_LARGE)
 def test_limits_hold_under_a_memory_cap(form):
     content, cause = TOO_LARGE[form]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 import pytest
-from helpers import ROOT, animals, messages, table, write
+from helpers import ROOT, animals, bookings, messages, table, write
 
 from fastperc.cli import main
 
@@ -28,6 +28,8 @@ def test_examples_run(page, cli, mnist):
         write(f"{name}.csv", table(mnist[0][rows:1200:4], mnist[1][rows:1200:4], header=False))
     write("animals.csv", animals())
     write("messages.csv", messages())
+    write("bookings.csv", bookings())
+    write("bookings_test.csv", bookings(1000, seed=1))
     write("new.csv", [row[:-1] for row in animals(9, seed=1)])
     for command in re.findall(r"^\$ fastperc (.*)", "".join(blocks(page, "console")), re.MULTILINE):
         cli(shlex.split(command))

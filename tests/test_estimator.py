@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import blobs
+from helpers import blobs, posix
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.model_selection import GridSearchCV
@@ -103,6 +103,7 @@ def fit_big(_=None):
     return Perceptron(max_iter=3, multiclass="ovr", n_jobs=2).fit(*blobs(8000, 100, 4)).coef_
 
 
+@posix
 def test_in_a_search_pickled_forked_and_on_two_threads():
     X, y = blobs(300)
     pipeline, grid = make_pipeline(StandardScaler(), Perceptron()), {"perceptron__margin": [0, 1]}

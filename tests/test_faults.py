@@ -1,16 +1,14 @@
 """Crashes, full disks, races and closed pipes, in real processes."""
 
 import os
-import resource
 import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import FASTPERC, ROOT, animals, assert_same, blobs, process, python, table, write
+from helpers import FASTPERC, ROOT, animals, assert_same, blobs, capped, linux, posix, process, python, table, write
 
 from fastperc import DataError, Model, Trainer
 from fastperc.base import digests, files, notes, system
@@ -66,6 +64,7 @@ print(step)
     ["Model.load('new.npz').save('model.npz')", "Trainer(epochs=2, features='plain').fit('data.csv')"],
     ids=["model", "cache"],
 )
+@posix
 def test_kill_9_at_every_file_operation(action):
     Trainer(epochs=1).fit(X, Y).save("model.npz")
     Trainer(epochs=2).fit(X, Y).save("new.npz")
@@ -76,10 +75,9 @@ def test_kill_9_at_every_file_operation(action):
     assert not litter()
 
 
+@posix
 def test_a_full_disk_spares_the_run_and_the_earlier_model():
-    def no_room():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
-
+    no_room = capped("RLIMIT_FSIZE", 2000)
     assert "cache not writable" in process("train data.csv", preexec_fn=no_room, check=True).stderr
     write("model.npz", "earlier")
     result = process("train data.csv -o model.npz", preexec_fn=no_room)
@@ -116,6 +114,7 @@ def test_an_upgrade_of_one_helper_never_runs_stale_code():
     np.testing.assert_array_equal(Model.load("new.npz").coef, 2 * Model.load("old.npz").coef)
 
 
+@linux
 def test_with_no_writable_home_kernels_are_kept_in_a_private_temporary_folder():
     os.mkdir("temp")
     env = {name: value for name, value in os.environ.items() if "CACHE" not in name}
@@ -145,24 +144,32 @@ def test_a_closed_pipe_ends_quietly(command):
     run = launch(command)
     run.stdout.close()
     errors = run.stderr.read()
-    assert run.wait(60) == 128 + signal.SIGPIPE
+    assert run.wait(60) == 141
     assert "Error" not in errors
+
+
+INTERRUPTED = """
+import signal, sys, threading
+from fastperc import cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+show = cli.reporting.say
+def say(line=""):
+    if line.split()[:1] == ["3"]:
+        threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
+    show(line)
+cli.reporting.say = say
+sys.argv[1:] = "train data.csv --features plain --epochs 10000000 -o model.npz".split()
+cli.run()
+"""
 
 
 @pytest.mark.parametrize("earlier", [False, True])
 def test_ctrl_c_keeps_the_finished_epochs_and_any_earlier_model(earlier):
     if earlier:
         write("model.npz", "earlier")
-    run = launch(
-        "train data.csv --features plain --epochs 10000000 -o model.npz",
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    for _ in range(5):
-        run.stdout.readline()
-    run.send_signal(signal.SIGINT)
-    _, errors = run.communicate(timeout=60)
+    run = python(INTERRUPTED)
     assert run.returncode == 130
-    assert "Traceback" not in errors
+    assert "Traceback" not in run.stderr
     model = Model.load("model.interrupted.npz" if earlier else "model.npz")
     assert_same(model, Trainer(epochs=len(model.history)).fit(X, Y))
     assert not earlier or Path("model.npz").read_text() == "earlier"
@@ -182,6 +189,7 @@ PAST_A_LIMIT = {
 
 
 @pytest.mark.parametrize("limit", PAST_A_LIMIT)
+@linux
 def test_input_past_a_limit_is_refused_under_a_cap_on_memory(limit):
     make, mention = PAST_A_LIMIT[limit]
     write("big.txt", make())
@@ -189,7 +197,7 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory(limit):
     result = process(
         "train big.txt --threads 2",
         env=env,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9)),
+        preexec_fn=capped("RLIMIT_DATA", 10**9),
     )
     assert result.returncode == 1
     assert result.stderr.startswith("Error: big.txt")
@@ -277,21 +285,22 @@ def test_the_limits_of_the_process_own_cgroup_count(monkeypatch, listing, conten
     assert (system.usable_memory(), system.cores()) == (7000, 1)
 
 
+@linux
 def test_memory_follows_the_features_that_occur_and_the_confusions_that_occur():
-    def capped(command):
+    def within_1_gb(command):
         env = os.environ | {"POLARS_MAX_THREADS": "2"}
-        result = process(command, env=env, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (10**9,) * 2))
+        result = process(command, env=env, preexec_fn=capped("RLIMIT_DATA", 10**9))
         assert result.returncode == 0, result.stderr
         return result.stdout
 
     write("wide.svm", "0 5:1\n1 100000000:1\n2 77:1 130000000:2\n" * 2)
-    capped("train wide.svm -o wide.npz --threads 2")
-    assert capped("predict wide.npz wide.svm --threads 2").split() == ["0", "1", "2"] * 2
-    assert "feature 100000000" in capped("inspect wide.npz")
+    within_1_gb("train wide.svm -o wide.npz --threads 2")
+    assert within_1_gb("predict wide.npz wide.svm --threads 2").split() == ["0", "1", "2"] * 2
+    assert "feature 100000000" in within_1_gb("inspect wide.npz")
     labels = np.arange(30_000) % 10_000
     write("many.csv", table(np.column_stack([labels % 7, labels % 11]), labels))
     Trainer(epochs=1, features="plain").fit("many.csv").save("many.npz")
-    assert "The commonest confusions" in capped("eval many.npz many.csv --memory 100MB --threads 2")
+    assert "The commonest confusions" in within_1_gb("eval many.npz many.csv --memory 100MB --threads 2")
 
 
 FORKED = """
@@ -311,6 +320,7 @@ assert "spawn" in refusal
 """
 
 
+@posix
 def test_frames_are_predicted_after_a_fork_and_files_name_spawn():
     header, *rows = animals(3000)
     extra = [[f"2024-01-{1 + n % 28:02} 10:{n % 60:02}", f"${n % 97}.50"] for n in range(3000)]

@@ -1,7 +1,6 @@
 """Training on real clusters of separate processes, on loopback."""
 
 import os
-import signal
 import socket
 from pathlib import Path
 
@@ -153,7 +152,7 @@ def test_a_worker_killed_in_mid_epoch_changes_nothing(client):
             calls.append(learn(*args))
             if len(calls) == 2:
                 Path(marker).touch()
-                os.kill(os.getpid(), signal.SIGKILL)
+                psutil.Process().kill()
             return calls[-1]
 
         LinearLearner.learn = learn_then_die
