@@ -9,6 +9,7 @@ BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m scripts.b
 run: data
 	$(BIN)/fastperc train $(CSV)
 	$(BIN)/fastperc train $(CSV) --classic --threshold 4
+	$(BIN)/fastperc train $(CSV) --features image
 
 data: $(CSV)
 
@@ -16,7 +17,7 @@ test: .venv/with-dev
 	$(BIN)/pytest -n auto --dist loadfile
 
 # The kernel tests again: for a generic CPU, for AVX2 alone (x86 only), and with bounds checks.
-KERNEL_TESTS := $(BIN)/pytest -n auto tests/test_linear.py tests/test_support.py tests/test_mnist.py
+KERNEL_TESTS := $(BIN)/pytest -n auto $(addprefix tests/test_,linear.py support.py mnist.py crosses.py text.py image.py)
 test-portable: .venv/with-dev
 	NUMBA_CPU_NAME=generic $(KERNEL_TESTS)
 	[ "$$(uname -m)" != x86_64 ] || NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma $(KERNEL_TESTS)
@@ -27,7 +28,7 @@ lint: .venv/with-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-# ONLY picks groups of jobs, as in: make bench ONLY="main sparse"
+# ONLY picks groups of jobs, as in: make bench ONLY="main sparse". TABLES and TEXTS name folders of data sets.
 bench: .venv/with-bench data
 	$(BENCH) $(ONLY)
 

@@ -46,8 +46,9 @@ def test_folded_scaling_equals_scaling_the_rows(storage):
     np.testing.assert_allclose(model.decision_function(X), scores, atol=1e-9)
 
 
-def test_blocks_threads_storage_and_byte_instructions_change_nothing(monkeypatch):
-    X, y = blobs(3000, 24, 3, high=255)
+@pytest.mark.parametrize("width", [3, 5, 22, 23, 24])
+def test_blocks_threads_storage_and_byte_instructions_change_nothing(monkeypatch, width):
+    X, y = blobs(3000, width, 3, high=255)
 
     def scores(X=X, threads=1):
         return Trainer(kernel="rbf", epochs=3, scale="common", threads=threads).fit(X, y).decision_function(X)

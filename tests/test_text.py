@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 import pytest
-from helpers import assert_same, write
+from helpers import assert_same, messages, write
 from scipy import sparse
 
 from fastperc import Model, Source, Trainer
@@ -424,3 +424,8 @@ def test_a_damaged_model_file_is_refused(damage):
     replace(model, features=Features([damage(*model.features.transforms)])).save("model.npz")
     with pytest.raises(ModelError, match="damaged"):
         Model.load("model.npz")
+
+
+def test_resuming_adds_as_many_epochs_as_a_new_model_has():
+    model = Trainer().fit(write("data.csv", messages()))
+    assert len(Trainer().fit("data.csv", resume=model).history) == 2 * len(model.history) == 20

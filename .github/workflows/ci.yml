@@ -6,11 +6,14 @@ jobs:
   test:
     strategy:
       matrix:
-        os: [ubuntu-latest, ubuntu-24.04-arm]
+        os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, windows-latest]
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: bash .ci/run
+      - if: runner.os != 'Windows'
+        run: bash .ci/run
+      - if: runner.os == 'Windows'
+        run: pip install -e ".[dev]" && pytest -n auto --dist loadfile

@@ -17,7 +17,7 @@ _CHUNK = 1 << 16  # values checked at a time: they stay in the CPU's cache from 
 
 
 class Csr(NamedTuple):
-    """Compressed sparse rows, with the indices of each row in rising order."""
+    """Compressed sparse rows, whose indices must rise within a row wherever columns may be centred."""
 
     values: Array
     indices: Array  # uint32

@@ -231,7 +231,7 @@ class Crosses:
             return []
         names = np.array([schema.title(j) for j in quantity_columns(schema)])
         what = "1 missing value is" if total == 1 else f"{total:,} missing values are"
-        notes = [(f"{name}: {what} taken as a value of its own, in {listed(names[gaps > 0].tolist())}.", False)]
+        notes = [(f"{name}: {what} kept apart from the known ones, in {listed(names[gaps > 0].tolist())}.", False)]
         lost = np.array([is_large_share(count, examples.count) for count in gaps.tolist()]) & ~self.inputs.patchy
         if lost.any() and not training:
             notes.append((f"{name}: most values are missing in {listed(names[lost].tolist())}.", True))

@@ -20,6 +20,7 @@ from fastperc.kernels.simd import byte_products, row_mixer, widest_vectors
 from fastperc.kernels.state import Gains, Targets, row_weight, u64
 
 PANEL = 64
+_LESS_128 = -0x7F7F7F80  # an exclusive or with it takes 128 from each of four bytes
 _mix = row_mixer(PANEL)
 _TAYLOR = np.array([1 / math.factorial(n) for n in range(12, -1, -1)])
 
@@ -100,9 +101,13 @@ def _place_floats(panel: Panel, r: int, rows: Rows, i: int, gains: Gains | None,
 
 def _place_bytes(panel: Panel, r: int, rows: Array, i: int, gains: None, keep: float) -> None:
     if keep:
-        groups = rows[i].view(np.int32)
+        row = rows[i]
+        spare = -len(row) % 4
+        groups = row[: len(row) // 4 * 4].view(np.int32)
         for g in range(len(groups)):
-            panel.values[g, r] = groups[g] ^ -0x7F7F7F80  # takes 128 from each byte
+            panel.values[g, r] = groups[g] ^ _LESS_128
+        if spare:
+            panel.values[len(groups), r] = (row[-4:].view(np.int32)[0] ^ _LESS_128) & (-1 << 8 * spare)
 
 
 def _dense_mix(rows: Array, i: int, matrix: Array, out: Array) -> None:

@@ -172,17 +172,21 @@ def has_byte_products() -> bool:
 def byte_products(_: Any, rows: Any, four: Any, panel: Any, out: Any) -> Any:
     """`out[n, r]`: the dot product of unsigned row `four[n]` with signed row r of 64 in `panel`.
 
-    `panel[g, r]` holds bytes 4g to 4g + 3 of row r, so one instruction multiplies and adds 64 pairs.
+    `panel[g, r]` holds bytes 4g to 4g + 3 of row r, so one instruction multiplies and adds 64 pairs. The last group
+    is a row's last four bytes, with 0 for those that the group before it has too.
     """
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         v, wide = Lanes(context, builder, types.int32, 16), Lanes(context, builder, types.float64, 16)
         sums = [[v.accumulator() for _ in range(4)] for _ in range(4)]
         factor = ir.VectorType(ir.IntType(8), 64) if llvm_version_info >= (22,) else v.type
+        last = builder.sub(v.size(rows, args[0], 1), I64(4))
         with cgutils.for_range(builder, v.size(panel, args[2], 0)) as loop:
+            first = builder.mul(loop.index, I64(4))
+            first = builder.select(builder.icmp_signed("<", first, last), first, last)
             signed = [v.load(v.address(panel, args[2], loop.index, I64(16 * c)), v.dtype) for c in range(4)]
             for n, row_sums in enumerate(sums):
-                at = v.address(rows, args[0], builder.extract_value(args[1], n), builder.mul(loop.index, I64(4)))
+                at = v.address(rows, args[0], builder.extract_value(args[1], n), first)
                 unsigned = v.splat(builder.load(builder.bitcast(at, I32.as_pointer()), align=1))
                 for total, other in zip(row_sums, signed, strict=True):
                     factors = builder.bitcast(unsigned, factor), builder.bitcast(other, factor)

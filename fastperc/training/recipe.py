@@ -137,8 +137,9 @@ def resumed_recipe(
     estimate any more.
     """
     trial = earlier.trial
-    if not given and (trial or settings.features == "crosses"):
-        settings = replace(settings, epochs=trial.epochs if trial else settings_for(features, {}).epochs)
+    if not given:
+        usual = trial.epochs if trial else settings_for(features, {"kernel": settings.kernel}).epochs
+        settings = replace(settings, epochs=usual)
     calibration = earlier.calibration if earlier.schema.labels == schema.labels else None
     if trial is None:
         return Recipe(features, settings, calibration)

@@ -44,8 +44,8 @@ def new_panel(rows: Rows, support: Rows, scaling: Scaling, classes: int) -> gram
     width, size = rows.shape[1], panel_size(rows.shape[1])
     whole = all(not isinstance(some, Csr) and some.dtype == np.uint8 for some in (rows, support))
     # Up to this width, a sum of products of 255 and 128 fits int32.
-    if whole and scaling.gains is None and width % 4 == 0 and size == gram.PANEL and has_byte_products():
-        values = aligned_zeros(width // 4, size, np.int32)
+    if whole and scaling.gains is None and width >= 4 and size == gram.PANEL and has_byte_products():
+        values = aligned_zeros(-(-width // 4), size, np.int32)
     else:
         values = aligned_zeros(width, size)
     return gram.Panel(values, np.zeros(size), np.zeros(size), aligned_zeros(classes, size), aligned_zeros(5, size))
