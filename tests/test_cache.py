@@ -3,7 +3,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from helpers import assert_same, blobs, libsvm, python, table, text_of, write
+from helpers import assert_same, blobs, libsvm, posix, python, table, text_of, write
 
 from fastperc import Source, Trainer
 
@@ -77,6 +77,7 @@ def test_an_unwritable_folder_trains_all_the_same():
     assert_same(model, train()[1])
 
 
+@posix
 def test_only_the_owner_can_read_it():
     train()
     assert not any(path.stat().st_mode & 0o077 for path in [entries()[0], *entries()[0].iterdir()])

@@ -27,10 +27,12 @@ def test_smoke_on_a_subset_of_mnist(mnist):
     assert result.returncode == 0
     for said in ("1,000 rows", "cache miss", "column 0: 10 classes", "784; scaling: common"):
         assert said in result.stderr
-    header, *epochs, accuracy, _ = result.stdout.splitlines()
+    header, *epochs, accuracy, baseline, _ = result.stdout.splitlines()
     assert header.split() == ["epoch", "mistakes", "test", "accuracy", "time", "rows/s"]
     assert [line.split()[0] for line in epochs] == ["1", "2", "3"]
     assert float(accuracy.split()[2].rstrip("%")) > 75
+    assert baseline.startswith(f"Baseline {np.bincount(mnist[3][:200]).max() / 200:.2%} on the test rows")
+    assert "--features image" in result.stderr
     assert "\x1b" not in result.stdout + result.stderr
 
 

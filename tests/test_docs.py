@@ -19,7 +19,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "(?:console|python)")], ids=lambda page: page.name)
@@ -38,26 +38,27 @@ def test_examples_run(page, cli, mnist):
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             target = page.parent / path if path else page
             assert target.exists()
             if anchor:
-                assert anchor.replace("-", " ") in re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+                assert anchor in [heading.replace(" ", "-") for heading in headings]
 
 
 def test_every_option_is_documented():
     params = [p for command in main.commands.values() for p in command.params if isinstance(p, click.Option)]
-    documented = set(re.findall(r"--?[a-z][a-z1-]*", (ROOT / "docs/cli.md").read_text()))
+    documented = set(re.findall(r"--?[a-z][a-z1-]*", (ROOT / "docs/cli.md").read_text("utf-8")))
     assert {flag for param in params for flag in param.opts + param.secondary_opts} <= documented
 
 
 def test_imports_run_one_way():
-    first_table = (ROOT / "docs/architecture.md").read_text().split("\n\n")[2].splitlines()[2:]
+    first_table = (ROOT / "docs/architecture.md").read_text("utf-8").split("\n\n")[2].splitlines()[2:]
     layer = {name: n for n, row in enumerate(first_table) for name in re.findall(r"`(\w+)`", row.split("|")[1])}
     homes = {"numba": "kernels", "llvmlite": "kernels", "polars": "tables", "click": "cli", "rich": "cli"}
     for path in set((ROOT / "fastperc").rglob("*.py")) - set((ROOT / "fastperc").glob("__*")):
         own = path.relative_to(ROOT / "fastperc").with_suffix("").parts[0]
-        for node in ast.walk(ast.parse(path.read_text())):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else []:
                 library, module, *_ = f"{prefix}{alias.name}.".split(".")

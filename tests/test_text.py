@@ -337,7 +337,7 @@ def test_rows_are_tokenised_once_for_all_folds(cli, monkeypatch):
     rows = []
     monkeypatch.setattr(scans, "scan", lambda cells, grams: rows.append(len(cells.starts)) or scan(cells, grams))
     reviews().write_csv("train.csv")
-    cli("cv train.csv --threads 1")
+    cli("cv train.csv --threads 1 --features plain")
     assert sum(rows) == 200
 
 

@@ -5,15 +5,26 @@ from importlib.metadata import version
 
 import click
 
-from scripts.bench import fast_paths, mnist, reading, shapes, slow, tables, text
+from scripts.bench import cliffs, fast_paths, mnist, reading, shapes, slow, tables, text
 from scripts.bench.harness import WORK
 
-QUICK = [mnist.main, mnist.command, mnist.family, fast_paths.paths, reading.reading, reading.sparse, shapes.shapes]
+QUICK = [
+    mnist.main,
+    mnist.command,
+    mnist.family,
+    fast_paths.paths,
+    reading.reading,
+    reading.sparse,
+    shapes.shapes,
+    cliffs.cliffs,
+]
 SLOW = [
     slow.kernel,
     slow.memory,
     slow.cluster,
     tables.tables,
+    tables.one_row,
+    tables.first_runs,
     tables.catboost,
     tables.large,
     tables.keel,

@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,24 +24,24 @@ class Measured(NamedTuple):
     result: Any
 
 
-def race(contenders: Mapping[str, Contender]) -> dict[str, Measured]:
+def race(contenders: Mapping[str, Contender], turns: int = 7) -> dict[str, Measured]:
     """Median times. The contenders take turns, so that a slow spell of the machine hits them alike.
 
     A quick one runs many times a turn: OpenBLAS's threads spin for a while after a call, and would
     otherwise hold a core against whoever comes next.
     """
-    times: dict[str, list[float]] = {name: [] for name in contenders}
+    taken: dict[str, list[float]] = {name: [] for name in contenders}
     results = {}
-    for turn in range(7):
+    for turn in range(turns):
         for name, run in contenders.items():
-            if sum(times[name]) > (_SECONDS_FOR_THREE if turn < 3 else _SECONDS_FOR_MORE):
+            if sum(taken[name]) > (_SECONDS_FOR_THREE if turn < 3 else _SECONDS_FOR_MORE):
                 continue
             until = time.perf_counter() + _SECONDS_PER_TURN
             while (began := time.perf_counter()) < until:
                 results[name] = run()
                 seconds = time.perf_counter() - began
-                times[name].append(results[name].seconds if isinstance(results[name], Finished) else seconds)
-    return {name: Measured(statistics.median(times[name]), results[name]) for name in contenders}
+                taken[name].append(results[name].seconds if isinstance(results[name], Finished) else seconds)
+    return {name: Measured(statistics.median(taken[name]), results[name]) for name in contenders}
 
 
 def clock(seconds: float) -> str:
@@ -54,12 +54,16 @@ def clock(seconds: float) -> str:
     )
 
 
+def times(ratio: float) -> str:
+    return f"{ratio:.{2 if ratio < 3 else 1}f}x"
+
+
 def row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
 def heading(title: str, *columns: str) -> None:
-    columns = columns or ("Job", "fastperc", "Peer", "Peer's time", "Ratio", "Goal")
+    columns = columns or ("Job", "fastperc", "Peer", "Peer's time", "Ratio")
     print(f"\n### {title}\n")
     row(*columns)
     row(*["---"] * len(columns))
@@ -70,7 +74,6 @@ def compare(
     ours: Contender,
     peers: Mapping[str, Contender],
     accuracy: Callable[[Any], float | None] | None = None,
-    goals: Sequence[float | None] = (2,),
     fastest: bool = False,
 ) -> dict[str, Measured]:
     """Print one line for each peer, or for the `fastest`. Ours is run once first, to compile it."""
@@ -84,16 +87,8 @@ def compare(
 
     names = [min(peers, key=lambda name: found[name].seconds)] if fastest else list(peers)
     for n, name in enumerate(names):
-        ratio, goal = found[name].seconds / found["fastperc"].seconds, goals[n] if n < len(goals) else None
-        verdict = "" if goal is None else f"{goal:.3g}x" + (" **missed**" if ratio < goal else "")
-        row(
-            "" if n else job,
-            "" if n else cell("fastperc"),
-            name,
-            cell(name),
-            f"{ratio:.{2 if ratio < 3 else 1}f}x",
-            verdict,
-        )
+        ratio = found[name].seconds / found["fastperc"].seconds
+        row("" if n else job, "" if n else cell("fastperc"), name, cell(name), times(ratio))
     return found
 
 

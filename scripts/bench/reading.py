@@ -101,22 +101,16 @@ def reading() -> None:
             "Polars, bare read": partial(pl.read_csv, floats, has_header=False),
             "Polars, on to a NumPy array": lambda: pl.read_csv(floats, has_header=False)[:, 1:].to_numpy(order="c"),
         },
-        None,
-        (1 / 1.5,),
     )
     compare(
         "MNIST's CSV, 110 MB",
         partial(load, CSV[0]),
         {"Polars, bare read": partial(pl.read_csv, CSV[0], has_header=False)},
-        None,
-        (1 / 1.5,),
     )
     compare(
         "LIBSVM, 95 MB",
         partial(load, tokens),
         {"`load_svmlight_file`": partial(load_svmlight_file, tokens)},
-        None,
-        (5,),
     )
     _mixed()
     heading("Memory while loading", "File", "Stored arrays", "Peak, beyond the imports", "Beyond the arrays")
@@ -138,13 +132,13 @@ def sparse() -> None:
     X, y = samples.scattered(440_000, 50_000, 75)
     test, X, y = (X[400_000:], y[400_000:]), X[:400_000], y[:400_000]
     heading("Sparse rows: 400,000 by 50,000, 75 non-zeros each, 30 epochs")
-    jobs: list[tuple[str, dict[str, Any], float]] = [
-        ("Shuffled", {"average": False}, 4),
-        ("In file order", {"average": False, "shuffle": False}, 1),
-        ("Averaged, shuffled", {"average": True}, 2),
-        ("L2, shuffled", {"average": False, "penalty": "l2", "alpha": 1e-7}, 2),
-        ("L1, shuffled", {"average": False, "penalty": "l1", "alpha": 1e-7}, 2),
+    jobs: list[tuple[str, dict[str, Any]]] = [
+        ("Shuffled", {"average": False}),
+        ("In file order", {"average": False, "shuffle": False}),
+        ("Averaged, shuffled", {"average": True}),
+        ("L2, shuffled", {"average": False, "penalty": "l2", "alpha": 1e-7}),
+        ("L1, shuffled", {"average": False, "penalty": "l1", "alpha": 1e-7}),
     ]
-    for name, options, goal in jobs:
+    for name, options in jobs:
         peer = {"scikit-learn": partial(peers.sgd(**options).fit, X, y)}
-        compare(name, partial(Trainer(**options).fit, X, y), peer, lambda model: model.score(*test), (goal,))
+        compare(name, partial(Trainer(**options).fit, X, y), peer, lambda model: model.score(*test))

@@ -101,14 +101,10 @@ def _comparison(sets: Path, name: str) -> Comparison:
     return Comparison(ours, theirs, svc.score(test["text"], test["label"].to_numpy()))
 
 
-def _goal(what: str, found: str, goal: str, is_met: bool) -> None:
-    row(what, found, goal + ("" if is_met else " **missed**"))
-
-
-def _accuracy_goal(what: str, comparisons: list[Comparison]) -> None:
+def _mean_accuracy(what: str, comparisons: list[Comparison]) -> None:
     ours = statistics.fmean(one.ours.accuracy for one in comparisons)
     peers = statistics.fmean(one.best_peer for one in comparisons)
-    _goal(f"Mean accuracy, {what}", f"{ours:.2%}", f"over the better peer's {peers:.2%}", ours > peers)
+    row(f"Mean accuracy, {what}", f"{ours:.2%}, against the better peer's {peers:.2%}")
 
 
 def text() -> None:
@@ -137,22 +133,18 @@ def text() -> None:
             f"{ours.size / 1e6:.1f} / {theirs.size / 1e6:.0f}",
         )
 
-    heading("Text, over all sets", "Measure", "Found", "Goal")
-    _accuracy_goal("all sets", comparisons)
-    _accuracy_goal("the sets tuned on", comparisons[::2])
-    _accuracy_goal("the others", comparisons[1::2])
+    heading("Text, over all sets", "Measure", "Found")
+    _mean_accuracy("all sets", comparisons)
+    _mean_accuracy("the sets tuned on", comparisons[::2])
+    _mean_accuracy("the others", comparisons[1::2])
     gap = 100 * min(one.ours.accuracy - one.best_peer for one in comparisons)
-    _goal("Worst gap to the better peer, in points", f"{gap:+.1f}", "-1.5", gap >= -1.5)
-    fits = [one.fasttext.fit / one.ours.fit for one in comparisons]
-    predictions = [one.fasttext.predict / one.ours.predict for one in comparisons]
-    for what, ratio, goal in [
-        ("Fit, geometric mean", statistics.geometric_mean(fits), 10),
-        ("Fit, worst set", min(fits), 2),
-        ("Predict, geometric mean", statistics.geometric_mean(predictions), 2),
-        ("Predict, worst set", min(predictions), 2),
-        ("Smaller model file, worst set", min(one.fasttext.size / one.ours.size for one in comparisons), 5),
-    ]:
-        _goal(what, f"{ratio:.1f}x", f"{goal}x", ratio >= goal)
+    row("Worst gap to the better peer, in points", f"{gap:+.1f}")
+    for what, ratios in {
+        "Fit": [one.fasttext.fit / one.ours.fit for one in comparisons],
+        "Predict": [one.fasttext.predict / one.ours.predict for one in comparisons],
+        "Smaller model file": [one.fasttext.size / one.ours.size for one in comparisons],
+    }.items():
+        row(f"{what}: geometric mean, worst set", f"{statistics.geometric_mean(ratios):.1f}x, {min(ratios):.1f}x")
 
 
 def _colour_shapes(count: int, side: int = 32) -> tuple[Array, Array]:
@@ -184,32 +176,26 @@ def images() -> None:
 
     heading("Images")
     train = partial(fastperc, "train", *CSV, "--json", "--cache-dir", WORK / "cache")
-    accuracies = {}
-    for options, goal in ((), 1 / 2), (("--kernel", "rbf"), 1):
+    for options in (), ("--kernel", "rbf"):
         job = " ".join(["--features image", *options])
-        found = compare(
+        compare(
             f"MNIST, `{job}`, cached",
             partial(train, *job.split()),
             {"The same on the pixels": partial(train, *options)},
             lambda run: run.last["test_accuracy"],
-            (goal,),
         )
-        accuracies[job] = found["fastperc"].result.last["test_accuracy"]
     X = digits()[0][:5000]
     compare(
         "The features of 5,000 digits, on one core",
         lambda: image_features(X, ImageShape(28, 28)),
         {"scikit-image's `hog`": lambda: [hog(one, 9, (7, 7), (2, 2)) for one in X.reshape(-1, 28, 28)]},
-        goals=(20,),
     )
 
-    heading("Accuracy on images", "Data", "Found", "Goal")
-    for (job, accuracy), goal in zip(accuracies.items(), (0.99, 0.994), strict=True):
-        _goal(f"MNIST, `{job}`", f"{accuracy:.2%}", f"{goal:.1%}", accuracy >= goal)
+    heading("Accuracy on small images, over five folds", "Data", "`--features image`", "Pixels")
     for name, (X, y), shape in [
         ("scikit-learn's digits", load_digits(return_X_y=True), "8x8"),
         ("Generated colour shapes", _colour_shapes(4000), "32x32x3"),
     ]:
         ours = _cross_validated(X, y, features="image", shape=shape)
         pixels = _cross_validated(X, y)
-        _goal(f"{name}, {shape}, five folds", f"{ours:.2%}", f"over the pixels' {pixels:.2%}", ours > pixels)
+        row(f"{name}, {shape}", f"{ours:.2%}", f"{pixels:.2%}")
