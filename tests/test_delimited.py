@@ -57,7 +57,7 @@ SAME = {
     "row index": [["" if n == 0 else n - 1, *row] for n, row in enumerate(ROWS)],
     "row index, no header": [[n, *row] for n, row in enumerate(ROWS[1:])],
     "id": [[*row, "ID" if n == 0 else n * 7 % 50] for n, row in enumerate(ROWS)],
-    "names": [[*row, f'"Row, ""{n}""\nof many"'] for n, row in enumerate(ROWS)],
+    "names": [[*row, f'"Row, ""{n}""\nOf Many"'] for n, row in enumerate(ROWS)],
     "stray quotes": [[*row, f'disk {n}" wide'] for n, row in enumerate(ROWS)],
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
