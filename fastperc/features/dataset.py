@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastperc.base.arrays import Array, Coded, Csr, FeatureRows, frozen, row_size, stacked, to_csr, uncoded
+from fastperc.base.arrays import Array, Coded, Csr, FeatureRows, Rows, frozen, row_size, stacked, to_csr, uncoded
 from fastperc.base.threads import lazy_map, prefetched, spans, threads_for
 from fastperc.features.assembly import stacked_codes
 from fastperc.features.pipeline import Features, RowEncoder
@@ -24,6 +24,11 @@ class Block(NamedTuple):
     labels: Array  # class numbers; empty if there are none
     weights: Array  # empty if there are none
     picks: Array  # the rows that belong to the data set, in order
+
+    @property
+    def uncoded(self) -> Rows:
+        """The rows, for code that coded ones never reach."""
+        return uncoded(self.rows)
 
 
 class Stretch(NamedTuple):
@@ -61,7 +66,7 @@ class Dataset:
 
     def sparse_rows(self) -> Csr:
         """All rows of a resident data set, as the rest of coded rows."""
-        rows = to_csr(uncoded(next(self.blocks()).rows))
+        rows = to_csr(next(self.blocks()).uncoded)
         return rows._replace(values=frozen(rows.values.astype(np.float32, copy=False)))
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:

@@ -75,7 +75,7 @@ class Scaling:
 
 
 def _stretches(data: Dataset) -> Iterator[Stretch]:
-    return ((block.rows, block.picks) for block in data.blocks())
+    return ((block.uncoded, block.picks) for block in data.blocks())
 
 
 def part_extents(data: Dataset) -> Extents:
@@ -87,7 +87,7 @@ def part_extents(data: Dataset) -> Extents:
 
 def _part_peak(data: Dataset) -> float:
     if data.mask is None and (data.sparse or data.dtype == np.uint8):  # NumPy is as fast, and compiles nothing
-        values = (values_of(block.rows) for block in data.blocks())
+        values = (values_of(block.uncoded) for block in data.blocks())
         return max(max(float(v.max(initial=0)), 0 if v.dtype == np.uint8 else -float(v.min(initial=0))) for v in values)
     return float(part_extents(data).peaks.max())
 

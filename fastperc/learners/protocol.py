@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from threading import Event
 from typing import NamedTuple, Protocol
 
-from fastperc.base.arrays import Array, Rows
+from fastperc.base.arrays import Array, FeatureRows
 from fastperc.base.graph import Choices, Graph, Tensor, Values
 from fastperc.base.parts import Parts
 from fastperc.features.dataset import Dataset
@@ -29,10 +29,10 @@ class Scorer(Protocol):
     def outputs(self) -> int:
         """Scores per row."""
 
-    def cost(self, rows: Rows) -> int:
+    def cost(self, rows: FeatureRows) -> int:
         """Roughly how many multiplications it takes to score one of these rows."""
 
-    def scores(self, rows: Rows, picks: Array) -> Array: ...
+    def scores(self, rows: FeatureRows, picks: Array) -> Array: ...
 
 
 class Learner(Protocol):

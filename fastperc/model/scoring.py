@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from fastperc.base.arrays import STORAGE, Array, Rows, as_rows, frozen, narrowed, take, values_of
+from fastperc.base.arrays import STORAGE, Array, FeatureRows, Rows, as_rows, frozen, narrowed, take, values_of
 from fastperc.base.parts import Parts
 from fastperc.base.threads import lazy_map, parallel_map, spans, threads_for
 from fastperc.errors import DataError
@@ -67,7 +67,7 @@ def scored_matrix(
 def scored_data(scorer: Scorer, data: Dataset, use: Callable[[Array, Array], T]) -> Iterator[T]:
     """`use(scores, labels)` over a data set, in order. The labels are empty if it has none."""
 
-    def one(rows: Rows, labels: Array, picks: Array) -> T:
+    def one(rows: FeatureRows, labels: Array, picks: Array) -> T:
         return use(scorer.scores(rows, picks), labels[picks] if len(labels) else labels)
 
     for block in data.blocks():

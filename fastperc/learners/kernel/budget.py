@@ -76,20 +76,22 @@ class FullBudget:
         self.state = coalesced(state)
         self.block, self.class_weights, self.margin, self.threads = block, class_weights, margin, threads
         self._searched = state  # it has the same support rows, and keeps their measures
-        self._nearest = np.full(block.rows.shape[0], -1)
-        self._shares = np.zeros(block.rows.shape[0])
+        self._nearest = np.full(block.uncoded.shape[0], -1)
+        self._shares = np.zeros(block.uncoded.shape[0])
 
     def learn(self, picks: Array) -> tuple[int, int, float]:
         """Returns the mistakes, the corrections and the loss."""
         state, block, count = self.state, self.block, len(picks)
         if len(new := frozen(picks[self._nearest[picks] < 0])):
             barred = frozen(np.full(len(new), -1))
-            self._nearest[new], self._shares[new] = stand_ins(self._searched, block.rows, new, barred, self.threads)
+            self._nearest[new], self._shares[new] = stand_ins(self._searched, block.uncoded, new, barred, self.threads)
         nearest = self._nearest[picks]
-        rows = stacked([take(block.rows, picks), take(state.support, nearest)])  # each row, then each one's stand-in
+        rows = stacked([take(block.uncoded, picks), take(state.support, nearest)])  # each row, then each one's stand-in
         current = gram.Corrections(state.rows, state.classes, state.steps)
         parts = spans(count, 4 * panel_size(rows.shape[1]))
-        scores = parallel_map(lambda part: self._searched.summed(current, block.rows, picks[part]), parts, self.threads)
+        scores = parallel_map(
+            lambda part: self._searched.summed(current, block.uncoded, picks[part]), parts, self.threads
+        )
         made = gram.Corrections(np.zeros(count, np.int64), np.zeros((count, 2), np.int64), np.zeros(count))
         ledger = gram.Ledger(
             made, np.zeros(count, np.int64), np.concatenate(scores), np.arange(count) + count, self._shares[picks]

@@ -37,19 +37,21 @@ class KernelLearner:
             raise DataError("--kernel needs all rows and their scores in memory. Raise --memory, or train on a sample.")
         self.data, self.settings = data, settings
         self.block = block = next(data.blocks())
-        self.threads = threads_for(data.count * (row_size(block.rows) + 100) * 16, settings.threads)
-        self.slots = _slots_of_known_rows(start, block.rows)
+        self.threads = threads_for(data.count * (row_size(block.uncoded) + 100) * 16, settings.threads)
+        self.slots = _slots_of_known_rows(start, block.uncoded)
         has_new_rows = (self.slots < 0).all()
         if start.support.shape[0] > settings.budget or (start.support.shape[0] == settings.budget and has_new_rows):
             start = with_room(start, settings.budget, self.threads)
-            self.slots = _slots_of_known_rows(start, block.rows)
+            self.slots = _slots_of_known_rows(start, block.uncoded)
         self.start = start
         self.clock, self.converged = start.clock, start.converged
-        self.measured = measured(block.rows, start.scaling)
+        self.measured = measured(block.uncoded, start.scaling)
         self.targets = Targets(block.labels, block.weights, class_weights)
         self.sides = 2 if start.outputs == 1 else 1  # two classes have two scores, equal and opposite
         self.margin = settings.margin_for(start.scaling.kind) / start.unit * self.sides
-        self.panels = [new_panel(block.rows, block.rows, start.scaling, start.class_count) for _ in range(self.threads)]
+        self.panels = [
+            new_panel(block.uncoded, block.uncoded, start.scaling, start.class_count) for _ in range(self.threads)
+        ]
         made = gram.Corrections(np.zeros(0, np.int64), np.zeros((0, 2), np.int64), np.zeros(0))
         stand_ins = np.where(self.slots >= 0, np.arange(data.total), -1)
         scores = np.zeros((data.total, start.class_count))
@@ -66,13 +68,13 @@ class KernelLearner:
 
     def _call_catch_up(self, panel: gram.Panel, picks: Array, seen: Array) -> None:
         gram.catch_up(
-            self.block.rows, picks, self.start.scaling.gains, panel, self.start.shape, self.measured,
+            self.block.uncoded, picks, self.start.scaling.gains, panel, self.start.shape, self.measured,
             self.ledger.made, seen, self.count, self.ledger.scores, picks,
         )  # fmt: skip
 
     def _pieces(self, count: int, corrections: int, most: int) -> list[slice]:
         size = panel_size(self.data.width)
-        panels = _STRIDE // (size * (corrections + 1) * (row_size(self.block.rows) + 100))
+        panels = _STRIDE // (size * (corrections + 1) * (row_size(self.block.uncoded) + 100))
         return spans(count, size * max(1, min(panels, most)))
 
     def _catch_up(self, order: Array, seen: Array, stop: Event) -> None:
@@ -110,7 +112,7 @@ class KernelLearner:
 
         def work(piece: slice) -> None:
             if not stop.is_set():
-                self.ledger.scores[picks[piece]] = start.summed(made, self.block.rows, picks[piece])
+                self.ledger.scores[picks[piece]] = start.summed(made, self.block.uncoded, picks[piece])
 
         if len(start.rows):
             parallel_map(work, self._pieces(len(picks), len(start.rows), ROUND_PANELS), self.threads)
@@ -188,7 +190,7 @@ class KernelLearner:
         slots[new] = len(start.origins) + np.arange(len(new))
         return replace(
             start.with_corrections(slots[rows], classes, steps, self.ledger.visits[: self.count]),
-            support=stacked([start.support, take(self.block.rows, new)]),
+            support=stacked([start.support, take(self.block.uncoded, new)]),
             origins=np.concatenate([start.origins, new]),
             clock=self.clock,
             converged=self.converged,

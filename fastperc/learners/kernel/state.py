@@ -10,6 +10,7 @@ from fastperc.base.arrays import (
     STORAGE,
     Array,
     Csr,
+    FeatureRows,
     Rows,
     aligned_zeros,
     check_csr,
@@ -19,6 +20,7 @@ from fastperc.base.arrays import (
     row_size,
     take,
     to_dense,
+    uncoded,
     values_of,
 )
 from fastperc.base.graph import DOUBLE, Choices, Graph, Tensor, Values
@@ -104,7 +106,7 @@ class KernelState:
             degree=settings.degree,
             average=settings.average,
             class_count=classes,
-            support=take(next(_local(data).blocks()).rows, none),
+            support=take(next(_local(data).blocks()).uncoded, none),
             origins=none,
             rows=none,
             classes=none.reshape(0, 2),
@@ -167,7 +169,7 @@ class KernelState:
     def summary(self) -> Mapping[str, Array]:
         return {"support_rows": np.bincount(self.support_classes, minlength=self.class_count)}
 
-    def cost(self, rows: Rows) -> int:
+    def cost(self, rows: FeatureRows) -> int:
         return (len(self.merged.rows) + 1) * (row_size(self.support) + 100) // 16
 
     def summed(self, made: gram.Corrections, rows: Rows, picks: Array) -> Array:
@@ -181,8 +183,8 @@ class KernelState:
         )
         return out
 
-    def scores(self, rows: Rows, picks: Array) -> Array:
-        scores = self.summed(self.merged, rows, picks)[:, -self.outputs :] * self.unit
+    def scores(self, rows: FeatureRows, picks: Array) -> Array:
+        scores = self.summed(self.merged, uncoded(rows), picks)[:, -self.outputs :] * self.unit
         require_finite(scores)
         return scores
 
