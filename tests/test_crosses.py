@@ -387,6 +387,15 @@ def test_a_column_of_very_many_categories_takes_several_slots(monkeypatch):
     assert model.score(frame, labels) > 0.99
 
 
+def test_bins_learn_faster_where_single_values_matter():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.integers(0, 200, (6000, 2)), columns=["size", "tariff"])
+    odds = frame["size"] / 50 - 2 + random.choice([-2, 2], 200)[frame.tariff]
+    crosses = Trainer(features="crosses").fit(frame, odds > random.logistic(size=6000)).features.transforms[0]
+    size, tariff = crosses.emphasis[np.argsort(crosses.inputs.binned)]
+    assert tariff > 5 * size
+
+
 def test_times_give_a_trend_and_calendar_fields():
     seconds = np.random.default_rng(0).integers(0, 400 * 86400, 3000)
     times = pd.Series(pd.Timestamp("2020-01-01") + pd.to_timedelta(seconds, "s"))
@@ -422,6 +431,7 @@ DAMAGE = {
     "edges": lambda array: array[:, :100],
     "means": lambda array: array[1:],
     "scales": lambda array: array[1:],
+    "emphasis": lambda array: array[1:],
     "groups": lambda array: array + 16,
     "pairs": lambda array: array - 1,
     "coarse.cuts": lambda array: array + np.array([4, 0, 0]),

@@ -37,7 +37,7 @@ def as_sparse(segments: Sequence[Segment], count: int, width: int, dtype: np.dty
         parts += [one for one in alike if isinstance(one, Csr)] if is_sparse else [_compressed(alike, count, dtype)]
     if len(parts) == 1:
         return parts[0]._replace(values=frozen(parts[0].values.astype(dtype, copy=False)))
-    starts = starts_of(sum(np.diff(part.starts) for part in parts))
+    starts = starts_of(np.sum([np.diff(part.starts) for part in parts], axis=0))
     values, indices = np.empty(starts[-1], dtype), np.empty(starts[-1], np.uint32)
     free = starts[:-1].copy()  # where each row's next value goes
     offset = 0
@@ -62,7 +62,7 @@ def as_coded(segments: Sequence[Segment], count: int, width: int, dtype: np.dtyp
 
 def stacked_codes(parts: Iterable[Coded], count: int) -> Coded:
     """So many rows in all. Each part is copied as it comes, so that they are never all held twice."""
-    rests = []
+    rests: list[Csr] = []
     start = 0
     for part in parts:
         if not rests:

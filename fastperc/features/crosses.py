@@ -47,6 +47,7 @@ STYLES = {
     "linear": Shares(0.5, 0.5, 0.0, 0.0, 0.0, 0.0),
 }
 _RARE_LEVELS_GAIN = 0.25  # each of very many levels is seldom on, so it must learn more from each row
+_MOST_BIN_GAIN = 0.6
 REST_GAIN = 3.0  # of the features beside crosses: text, whose rows have length 1
 _EPOCHS = 4  # where no trial chooses them
 
@@ -65,6 +66,7 @@ class Crosses:
     """All number, category and time columns, or all of a bare dense matrix."""
 
     inputs: Inputs
+    emphasis: Array  # for each quantity that has bins: a factor on their gain
     groups: Array  # [input, bin]: its group, in a pair
     pairs: Array  # [pair, 2]: inputs
     coarse: Grids
@@ -91,7 +93,9 @@ class Crosses:
         """Sharp crosses that have seen the labels of the `learned` rows alone, and the sample as they read it."""
         classes = len(sample.schema.labels.names)
         found = grown(inputs, readings.bins, sample.labels, shuffled(learned, seed), classes, seed)
-        crosses = cls(found.inputs, found.groups, found.pairs, found.coarse, found.fine, STYLES["sharp"])
+        crosses = cls(
+            found.inputs, found.emphasis, found.groups, found.pairs, found.coarse, found.fine, STYLES["sharp"]
+        )
         return crosses, readings._replace(bins=found.bins)
 
     def styled(self, style: str) -> "Crosses":
@@ -101,7 +105,7 @@ class Crosses:
             return replace(self, shares=shares, fine=self.fine if shares.fine else Grids.none())
         inputs = self.inputs.with_bins_for(np.arange(0))
         groups = self.groups[len(self.inputs.binned) :]
-        return Crosses(inputs, groups, self.pairs[:0], Grids.none(), Grids.none(), shares)
+        return Crosses(inputs, self.emphasis[:0], groups, self.pairs[:0], Grids.none(), Grids.none(), shares)
 
     @cached_property
     def _sizes(self) -> list[Array]:
@@ -131,6 +135,7 @@ class Crosses:
     def gains(self) -> Array:
         shares = zip(self.shares[1:], self._sizes, strict=True)
         by_slot = [np.full(len(sizes), share / max(1, len(sizes))) for share, sizes in shares]
+        by_slot[1] = np.minimum(by_slot[1] * self.emphasis, _MOST_BIN_GAIN)
         many = self._sizes[0] > BINS
         if many.any():
             by_slot[0][many] = np.maximum(by_slot[0][many], _RARE_LEVELS_GAIN / np.sqrt(many.sum()))
@@ -253,6 +258,7 @@ class Crosses:
     def check(self, schema: Schema) -> None:
         self.inputs.check(schema)
         count = self.inputs.count
+        need_array(self.emphasis, "the emphasis", len(self.inputs.binned))
         need_array(self.groups, "the groups", count, BINS, dtypes=[np.uint8], below=GROUPS)
         need_array(self.pairs, "the pairs", None, 2, dtypes=[np.int64], below=count)
         self.coarse.check(count)

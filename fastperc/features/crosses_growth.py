@@ -10,7 +10,7 @@ from fastperc.base.arrays import Array, frozen
 from fastperc.base.stored import need, need_array
 from fastperc.features.crosses_inputs import Inputs
 from fastperc.kernels.bins import BINS, GROUPS, MISSING, Lookup, list_cells
-from fastperc.kernels.growth import Draws, Scratch, count_groups, draw_cuts, grow, rate_pairs
+from fastperc.kernels.growth import Draws, Scratch, count_groups, draw_cuts, grow, rate_pairs, sum_errors
 
 MOST_INPUTS = 64  # that are binned and crossed: those that tell most about the label
 COARSE_CROSSES, COARSE_DEPTH = 48, 6
@@ -20,11 +20,15 @@ PAIRS = 8
 _PAIRED_INPUTS = 24
 _TRIES = 12  # for each cut of a coarse cross; half as many on few rows, where the best is mostly luck
 _FEW_ROWS = 1500
-_WINDOW = 2048  # the fewest rows by which a cut is judged
+_WINDOW = 4096  # the fewest rows by which a cut is judged
 _INHERITED = 3  # cuts that a fine cross takes from a coarse one
 _FINE_WEIGHTS = 1 << 22  # classes times cells, over all fine crosses
 _URN = 1024
 _QUANTILE_GROUPS = 8
+_EMPHASES = 0.6, 20.0  # the least and the most
+_ROUGH = 1.5  # standard errors, from which on each adds so much emphasis:
+_PER_ERROR = 8.0
+_BIN_RIDGE = 0.3
 _MOST_CROSSES = 1024  # in a model file
 
 
@@ -75,6 +79,7 @@ class Grids:
 class Grown(NamedTuple):
     inputs: Inputs  # with bins for the quantities that count
     bins: Array  # of those inputs
+    emphasis: Array
     groups: Array
     pairs: Array
     coarse: Grids
@@ -101,14 +106,17 @@ def grown(inputs: Inputs, bins: Array, labels: Array, learned: Array, classes: i
     coarse = np.zeros((COARSE_CROSSES, COARSE_DEPTH, 3), np.int64)
     tries = _TRIES // 2 if bins.shape[1] < _FEW_ROWS else _TRIES
     grow(draws, labels, odds, tries, _scratch(rows, min(rows, max(_WINDOW, rows // 4))), coarse)
-    pairs = _best_pairs(seen, groups, places[best][:_PAIRED_INPUTS], labels, odds)
+    k = 1 if classes == 2 else int(counts.argmax())  # the class whose errors stand for all
+    pairs = _best_pairs(seen, groups, places[best][:_PAIRED_INPUTS], labels, odds, k)
+    emphasis = _emphasis(seen[: len(quantities)], labels, odds, k)
 
     count = FINE_CROSSES if classes == 2 else 2 * FINE_CROSSES
     fine = np.zeros((count, np.clip(bins.shape[1].bit_length() + 2, *FINE_DEPTHS), 3), np.int64)
     fine[:, :_INHERITED] = coarse[np.arange(count) % len(coarse), :_INHERITED]
     draw_cuts(draws, fine, _INHERITED)
     most = max(1, _FINE_WEIGHTS // (classes * count))
-    return Grown(inputs, bins, groups, pairs, Grids.of(coarse, bins, 1 << COARSE_DEPTH), Grids.of(fine, bins, most))
+    grids = Grids.of(coarse, bins, 1 << COARSE_DEPTH), Grids.of(fine, bins, most)
+    return Grown(inputs, bins, emphasis, groups, pairs, *grids)
 
 
 def _scratch(rows: int, window: int) -> Scratch:
@@ -136,10 +144,28 @@ def _grouped(bins: Array, unordered: Array, labels: Array, classes: int) -> tupl
     return groups, np.where(counts.max(axis=1) < rows, information + 1e-4, 1e-12)
 
 
-def _best_pairs(bins: Array, groups: Array, among: Array, labels: Array, odds: Array) -> Array:
+def _emphasis(bins: Array, labels: Array, odds: Array, k: int) -> Array:
+    """For each quantity, a factor on the gain of its bins. It is high where neighbouring bins have unlike errors.
+
+    There single values matter, as with codes and tariffs, and no cut can stand in for the bins. Where the errors
+    vary smoothly or not at all, the bins would mostly learn noise.
+    """
+    sums = np.empty((len(bins), BINS, 2))
+    sum_errors(bins, labels, odds, k, _scratch(len(labels), len(labels)), sums)
+    gradients, curvatures = sums[:, :MISSING, 0], sums[:, :MISSING, 1]
+    doubts = 1 / (curvatures + _BIN_RIDGE)
+    variances = curvatures * doubts**2  # of each bin's Newton step, by chance
+    both_have_rows = (curvatures[:, 1:] > 0) & (curvatures[:, :-1] > 0)
+    weights = np.where(both_have_rows, 1 / (doubts[:, 1:] + doubts[:, :-1]), 0.0)
+    jumps = weights * np.diff(gradients * doubts) ** 2
+    by_chance = weights * (variances[:, 1:] + variances[:, :-1])
+    roughness = (jumps - by_chance).sum(axis=1) / np.sqrt(3 * (by_chance**2).sum(axis=1) + 1)
+    return np.clip(_EMPHASES[0] + _PER_ERROR * (roughness - _ROUGH), *_EMPHASES)
+
+
+def _best_pairs(bins: Array, groups: Array, among: Array, labels: Array, odds: Array, k: int) -> Array:
     grouped = np.array([groups[j].take(bins[j]) for j in among])
     merits = np.full((len(among), len(among)), -np.inf)
-    k = 1 if len(odds) == 2 else int(np.bincount(labels).argmax())
     rate_pairs(grouped, labels, odds, k, _scratch(len(labels), len(labels)), merits)
     best = np.argsort(-merits.ravel(), kind="stable")[: min(PAIRS, len(among) * (len(among) - 1) // 2)]
     return among[np.column_stack(np.divmod(best, len(among)))]

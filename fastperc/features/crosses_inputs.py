@@ -137,13 +137,13 @@ class Inputs:
 
     def reader(self, examples: Examples) -> Callable[[Table, Picks], Readings]:
         encoders = [category.encoder(examples) for category in self.categories]
-        parameters = [frozen(array) for array in (self.means, self.scales, self.binned, self.edges)]
+        means, scales, binned, edges = map(frozen, (self.means, self.scales, self.binned, self.edges))
 
         def read(table: Table, picks: Picks) -> Readings:
             count = count_of(picks)
             values = np.empty((count, len(self.means)), np.float32)
             bins = np.empty((self.count, count), np.uint8)
-            read_numbers(quantities_of(examples.schema, table, picks), *parameters, values, bins)
+            read_numbers(quantities_of(examples.schema, table, picks), means, scales, binned, edges, values, bins)
             hot = [segment for encoder in encoders for segment in encoder.apply(table, picks)]
             codes = [segment.codes + 1 for segment in hot if isinstance(segment, Hot)]
             codes += [field.codes(table, picks) + 1 for field in self.calendar]
@@ -184,4 +184,4 @@ class Inputs:
 
 def _varies(field: CalendarField, sample: Examples) -> bool:
     codes = np.concatenate([field.codes(table, picks) for table, picks in sample.by_table()])
-    return np.count_nonzero(np.bincount(codes[codes >= 0])) > 1
+    return len(np.unique(codes[codes >= 0])) > 1

@@ -11,7 +11,7 @@ import numpy as np
 from fastperc.base.arrays import Array
 from fastperc.kernels.jit import helper, kernel
 from fastperc.kernels.simd import add_any_order, widest_vectors
-from fastperc.kernels.state import u64
+from fastperc.kernels.state import Index, u64
 
 BINS = 256
 MISSING = 255  # the bin of a missing number
@@ -93,7 +93,7 @@ def read_numbers(
 
 
 @helper
-def _bin_of(value: float, edges: Array, n: np.uint64) -> np.uint64:
+def _bin_of(value: float, edges: Array, n: Index) -> np.uint64:
     found = u64(0)
     for power in range(7, -1, -1):  # a binary search, whose branches would be unpredictable
         found |= u64(edges[n, found + u64((1 << power) - 1)] <= value) << u64(power)

@@ -4,9 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import intp
 
 from fastperc.base.arrays import Array
-from fastperc.kernels.bins import GROUPS, MISSING, add_cut
+from fastperc.kernels.bins import BINS, GROUPS, MISSING, add_cut
 from fastperc.kernels.jit import helper, kernel
 from fastperc.kernels.order import scrambled
 from fastperc.kernels.simd import widest_vectors
@@ -46,7 +47,7 @@ def count_groups(bins: Array, groups: Array, labels: Array, counts: Array) -> No
 @helper
 def _below(draws: Draws, count: int) -> int:
     draws.state[0] += u64(0x9E3779B97F4A7C15)
-    return np.int64((scrambled(draws.state[0]) >> u64(32)) * u64(count) >> u64(32))
+    return intp((scrambled(draws.state[0]) >> u64(32)) * u64(count) >> u64(32))
 
 
 @kernel
@@ -55,9 +56,9 @@ def _draw_cut(draws: Draws, cuts: Array, cross: int, depth: int) -> tuple[int, i
     j = low = high = 0
     for _ in range(8):
         j = draws.urn[_below(draws, len(draws.urn))]
-        one = other = np.int64(draws.bins[j, _below(draws, draws.bins.shape[1])])
+        one = other = intp(draws.bins[j, _below(draws, draws.bins.shape[1])])
         for _ in range(32):
-            other = np.int64(draws.bins[j, _below(draws, draws.bins.shape[1])])
+            other = intp(draws.bins[j, _below(draws, draws.bins.shape[1])])
             if other != one:
                 break
         if draws.unordered[j]:
@@ -126,7 +127,7 @@ def grow(draws: Draws, labels: Array, odds: Array, tries: int, scratch: Scratch,
     cells, tried, errors, sums, steps = scratch
     rows, window = len(labels), len(errors)
     for cross in range(len(cuts)):
-        k = 1 if len(odds) == 2 else np.int64(labels[_below(draws, rows)])
+        k = 1 if len(odds) == 2 else intp(labels[_below(draws, rows)])
         start = _below(draws, rows - window + 1)
         _pack_errors(odds, labels, k, start, errors)
         for i in range(u64(rows)):
@@ -154,6 +155,16 @@ def grow(draws: Draws, labels: Array, odds: Array, tries: int, scratch: Scratch,
             steps[cell] = math.exp(min(max(_SHRINK * gradient / (curvature + _RIDGE), -5.0), 5.0))
         for i in range(u64(rows)):
             odds[u64(k), i] *= steps[cells[i]]
+
+
+@kernel
+def sum_errors(bins: Array, labels: Array, odds: Array, k: int, scratch: Scratch, out: Array) -> None:
+    """The gradient and the curvature on class k, as `out[input, bin]`."""
+    _pack_errors(odds, labels, k, 0, scratch.errors)
+    for j in range(len(out)):
+        _sum_by_cell(bins[j], scratch.errors, scratch.sums, BINS)
+        for n in range(BINS):
+            out[j, n, 0], out[j, n, 1] = _unpacked(scratch.sums[n])
 
 
 @kernel

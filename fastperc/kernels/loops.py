@@ -7,7 +7,7 @@ from typing import Any
 
 from numba import intp
 
-from fastperc.base.arrays import Array, Rows
+from fastperc.base.arrays import Array, FeatureRows
 from fastperc.kernels.jit import by_type, class_of, helper, kernel
 from fastperc.kernels.penalty import Penalty, settle
 from fastperc.kernels.rivals import rival_score, rival_with
@@ -27,12 +27,20 @@ from fastperc.kernels.state import (
     row_weight,
     score_of,
 )
+from fastperc.kernels.storage.screened import Screened
 
+Storage = FeatureRows | Screened
 Outcome = tuple[int, int, float]  # mistakes, updates and loss
 
 
 def update_binary(
-    strategy: OneVsRest, rows: Rows, visit: Visit, targets: Targets, model: Weights, rule: Rule, gains: Gains | None
+    strategy: OneVsRest,
+    rows: Storage,
+    visit: Visit,
+    targets: Targets,
+    model: Weights,
+    rule: Rule,
+    gains: Gains | None,
 ) -> Outcome:
     """The binary perceptron, for each row of the weights: if `y * score <= margin`, add `y * x`."""
     mistakes, updates, loss = 0, 0, 0.0
@@ -50,7 +58,7 @@ def update_binary(
 
 
 def update_joint(
-    strategy: Joint, rows: Rows, visit: Visit, targets: Targets, model: Weights, rule: Rule, gains: Gains | None
+    strategy: Joint, rows: Storage, visit: Visit, targets: Targets, model: Weights, rule: Rule, gains: Gains | None
 ) -> Outcome:
     """The multiclass perceptron: add the row to its class, and take it from the best wrong one."""
     best_wrong = rival_score(model.scores, visit.label)
@@ -66,7 +74,7 @@ def update_joint(
 
 @kernel
 def learn(
-    rows: Rows,
+    rows: Storage,
     order: Array,
     ahead: int,
     clock: int,
@@ -128,7 +136,7 @@ def _is_binary(strategy: Any) -> Any:
 
 
 @helper
-def _add_row(rows: Rows, visit: Visit, step: float, model: Weights, k: int, gains: Gains | None) -> None:
+def _add_row(rows: Storage, visit: Visit, step: float, model: Weights, k: int, gains: Gains | None) -> None:
     """Add `step` times the row to class k, and keep the sums for averaging."""
     scaled = step * model.boost / visit.scale
     axpy(rows, visit.i, gains, scaled, model.weights, k)
@@ -140,7 +148,7 @@ def _add_row(rows: Rows, visit: Visit, step: float, model: Weights, k: int, gain
 
 
 @helper
-def _weights_changed(rows: Rows, model: Weights, k: int, gains: Gains | None) -> None:
+def _weights_changed(rows: Storage, model: Weights, k: int, gains: Gains | None) -> None:
     if gains is not None:
         model.offset[k] = centre_dot(rows, gains, model.weights, k)
     refresh(rows, model, k)

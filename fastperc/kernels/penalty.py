@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastperc.base.arrays import Array, Csr, Rows
+from fastperc.base.arrays import Array, Csr, FeatureRows
 from fastperc.kernels.jit import helper, kernel
 from fastperc.kernels.rows import by_layout, entry, span
 from fastperc.kernels.simd import widest_vectors
@@ -119,5 +119,5 @@ settle = by_layout(_settle_dense, _settle_sparse)  # the weights that row i read
 
 
 @kernel
-def settle_all(rows: Rows, penalty: Penalty, weights: Array, sums: Array, clock: int) -> None:
+def settle_all(rows: FeatureRows, penalty: Penalty, weights: Array, sums: Array, clock: int) -> None:
     settle(rows, -1, None, penalty, weights, sums, clock)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from fastperc.base.arrays import Rows
+from fastperc.base.arrays import FeatureRows
 from fastperc.kernels.jit import by_type, class_of
 from fastperc.kernels.rows import squared_norm
 from fastperc.kernels.state import Gains
@@ -16,7 +16,7 @@ from fastperc.kernels.state import Gains
 class Perceptron(NamedTuple):
     margin: float
 
-    def step(self, loss: float, moved: int, rows: Rows, i: int, gains: Gains | None) -> float:
+    def step(self, loss: float, moved: int, rows: FeatureRows, i: int, gains: Gains | None) -> float:
         return 1.0
 
 
@@ -27,7 +27,7 @@ class PassiveAggressive(NamedTuple):
     cap: float
     softness: float
 
-    def step(self, loss: float, moved: int, rows: Rows, i: int, gains: Gains | None) -> float:
+    def step(self, loss: float, moved: int, rows: FeatureRows, i: int, gains: Gains | None) -> float:
         """The least step that reaches the margin, when it moves so many classes."""
         norm = moved * squared_norm(rows, i, gains) + self.softness
         return min(self.cap, loss / norm) if norm > 0 else 0.0
@@ -39,7 +39,7 @@ class Logistic(NamedTuple):
     margin: float
     unit: float  # the log odds that a lead of 1 stands for
 
-    def step(self, loss: float, moved: int, rows: Rows, i: int, gains: Gains | None) -> float:
+    def step(self, loss: float, moved: int, rows: FeatureRows, i: int, gains: Gains | None) -> float:
         return 1.0 / (1.0 + math.exp((self.margin - loss) * self.unit))
 
 

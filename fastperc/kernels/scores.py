@@ -2,7 +2,7 @@
 
 import math
 
-from fastperc.base.arrays import Array, Csr, Rows
+from fastperc.base.arrays import Array, Csr, FeatureRows
 from fastperc.kernels.jit import helper, kernel
 from fastperc.kernels.rows import by_layout, dots, look_ahead
 from fastperc.kernels.simd import dot_tile, multiply, widest_vectors
@@ -56,7 +56,7 @@ _products = by_layout(_dense_products, _sparse_products)
 
 
 @kernel
-def score(rows: Rows, picks: Array, weights: Array, intercept: Array, unit: float, out: Array) -> bool:
+def score(rows: FeatureRows, picks: Array, weights: Array, intercept: Array, unit: float, out: Array) -> bool:
     """Fill `out` with the scores of the picked rows, and say whether all are finite."""
     widest_vectors()
     _products(rows, picks, weights, out)

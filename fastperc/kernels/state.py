@@ -1,6 +1,6 @@
 """The named tuples in which related arrays reach the epoch loop."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from fastperc.base.arrays import Array
 from fastperc.kernels.jit import helper
 
 u64 = np.uint64  # Numba tests a signed index for being negative, which stops vectorisation
+Index: TypeAlias = Any  # a `u64`. Numba keeps that type through `range`, where mypy sees an int
 LEAST_SCALE = 1e-5  # below it, the factor of L2 is folded into the weights
 
 

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastperc.base.arrays import Array, Rows
+from fastperc.base.arrays import Array, FeatureRows
 from fastperc.base.stored import need
 from fastperc.errors import abridged
 from fastperc.learners.protocol import Scorer
@@ -64,10 +64,10 @@ class _Shifted:
     def outputs(self) -> int:
         return self.scorer.outputs
 
-    def cost(self, rows: Rows) -> int:
+    def cost(self, rows: FeatureRows) -> int:
         return self.scorer.cost(rows)
 
-    def scores(self, rows: Rows, picks: Array) -> Array:
+    def scores(self, rows: FeatureRows, picks: Array) -> Array:
         return self.scorer.scores(rows, picks) + self.shift
 
 

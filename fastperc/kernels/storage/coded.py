@@ -3,12 +3,14 @@
 No column is centred, and all features of a slot have the gain of its first.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastperc.base.arrays import Array, Coded
 from fastperc.kernels.jit import helper
 from fastperc.kernels.simd import code_mixer, dot_tile, prefetch, widest_vectors
-from fastperc.kernels.state import Gains, u64
+from fastperc.kernels.state import Gains, Index, u64
 
 _dot_values = dot_tile(1, 16)
 _mix_few, _mix_many = code_mixer(8), code_mixer(32)
@@ -20,7 +22,7 @@ def _slots(rows: Coded) -> np.uint64:
 
 
 @helper
-def _feature(rows: Coded, i: int, slot: np.uint64) -> np.uint64:
+def _feature(rows: Coded, i: int, slot: Index) -> Index:
     return u64(rows.bases[slot]) + u64(rows.codes[u64(i), slot])
 
 
@@ -32,7 +34,7 @@ def _rest_span(rows: Coded, i: int) -> tuple[np.uint64, np.uint64]:
 
 
 @helper
-def _rest_feature(rows: Coded, p: np.uint64) -> np.uint64:
+def _rest_feature(rows: Coded, p: Index) -> Index:
     return u64(rows.bases[_slots(rows)]) + u64(rows.rest.indices[p])
 
 
@@ -75,7 +77,7 @@ def dots(rows: Coded, i: int, coming: int, weights: Array, out: Array) -> None:
 
 @helper
 def _slot_sum(rows: Coded, i: int, weights: Array) -> float:
-    flat = weights.flat
+    flat: Any = weights.flat
     a = b = c = d = 0.0  # four sums, so that one addition need not wait for the last
     slot = u64(0)
     while slot + u64(4) <= _slots(rows):

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from threading import Event
+from typing import Any
 
 from fastperc.base.arrays import Array, frozen
 from fastperc.base.parts import Parts
@@ -45,7 +46,7 @@ class MixingLearner:
             states, tallies = zip(*self.shards.each(task), strict=True)
             rows, mistakes, updates, loss = map(sum, zip(*(tally[:4] for tally in tallies), strict=True))
             names = ["weights", "bias", "sums", "bias_sums"] if self.settings.average else ["weights", "bias"]
-            mixed = {
+            mixed: dict[str, Any] = {
                 name: sum(
                     tally.rows / rows * getattr(state, name) for tally, state in zip(tallies, states, strict=True)
                 )

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastperc.base.arrays import Array, Rows, aligned_zeros, frozen, narrowed, row_size, values_of
+from fastperc.base.arrays import Array, Coded, FeatureRows, aligned_zeros, frozen, narrowed, row_size, values_of
 from fastperc.kernels.scores import MANY_CLASSES, score
 from fastperc.learners.epochs import require_finite
 
@@ -22,7 +22,7 @@ class LinearScorer:
     def outputs(self) -> int:
         return len(self.weights)
 
-    def cost(self, rows: Rows) -> int:
+    def cost(self, rows: FeatureRows) -> int:
         return row_size(rows) * self.outputs
 
     @cached_property
@@ -37,10 +37,10 @@ class LinearScorer:
     def _by_class(self) -> Array:
         return frozen(self.weights)
 
-    def scores(self, rows: Rows, picks: Array) -> Array:
+    def scores(self, rows: FeatureRows, picks: Array) -> Array:
         out = np.empty((len(picks), self.outputs))
         weights = self._by_class if isinstance(rows, np.ndarray) and self.outputs < MANY_CLASSES else self._by_feature
         if not score(rows, picks, weights, frozen(self.intercept), self.unit, out):
-            narrowed(values_of(rows))  # raises if the rows are to blame
+            narrowed(rows.values if isinstance(rows, Coded) else values_of(rows))  # raises if the rows are to blame
             require_finite(out)
         return out

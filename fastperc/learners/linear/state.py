@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastperc.base.arrays import Array, Rows, aligned_zeros
+from fastperc.base.arrays import Array, FeatureRows, aligned_zeros
 from fastperc.base.graph import Choices, Graph, Tensor, Values
 from fastperc.base.parts import Parts, only
 from fastperc.base.stored import need, need_array
@@ -79,10 +79,10 @@ class LinearState:
             return 0.0
         return np.ascontiguousarray(weights[:, gains.centred] * gains.centre[gains.centred]).sum(axis=1)
 
-    def cost(self, rows: Rows) -> int:
+    def cost(self, rows: FeatureRows) -> int:
         return self.scorer.cost(rows)
 
-    def scores(self, rows: Rows, picks: Array) -> Array:
+    def scores(self, rows: FeatureRows, picks: Array) -> Array:
         return self.scorer.scores(rows, picks)
 
     def starting_from(self, initial: Initial) -> "LinearState":
