@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastperc.base.arrays import Array, Picks, count_of, to_dense
+from fastperc.base.arrays import Array, Coded, Picks, count_of, to_dense
 from fastperc.base.parts import Parts
 from fastperc.base.stored import need
 from fastperc.base.threads import spans
@@ -65,7 +65,7 @@ class Image(Plain):
             out = np.empty((count_of(picks), self.width), np.uint8)
             for part in spans(len(out), step):
                 (rows,) = read(table, _within(picks, part))
-                assert not isinstance(rows, Hot)
+                assert not isinstance(rows, Hot | Coded)
                 out[part] = image_features(self._interleaved(to_dense(rows)), self.shape)
             return [out]
 
