@@ -1,5 +1,6 @@
 """What the training columns look like, each by itself: enough to make up typical rows, and no real one."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +9,7 @@ import numpy as np
 from fastperc.base.arrays import Array, Picks, frozen, to_dense
 from fastperc.base.stored import need
 from fastperc.base.strings import packed
-from fastperc.tables.examples import Examples
+from fastperc.tables.examples import Examples, Piece
 from fastperc.tables.schema import Schema
 from fastperc.tables.table import CATEGORY, FRAME, NUMBER, TEXT, TIME, Column, Format, Layout, Spelled, Table
 
@@ -18,12 +19,16 @@ _KEPT = 256  # quantiles of each column
 Cells = dict[int, Array]  # by column: numbers or seconds as floats, and categories as objects. Text is left out
 
 
-def cells_of(schema: Schema, table: Table, picks: Picks) -> Cells:
+def _quantities_of(schema: Schema, table: Table, picks: Picks) -> Cells:
     cells: Cells = {}
     if schema.numeric:
         numbers = to_dense(table.numbers(schema.number_columns, picks)).astype(np.float64)
         cells = dict(zip(schema.having(NUMBER), numbers.T, strict=True))
-    cells |= {j: np.asarray(table.column(j).values, np.float64)[picks] for j in schema.having(TIME)}
+    return cells | {j: np.asarray(table.column(j).values, np.float64)[picks] for j in schema.having(TIME)}
+
+
+def cells_of(schema: Schema, table: Table, picks: Picks) -> Cells:
+    cells = _quantities_of(schema, table, picks)
     for j in schema.having(CATEGORY):
         texts, codes = table.column(j).levels
         cells[j] = np.array([texts[code] for code in codes[picks].tolist()], object)
@@ -53,6 +58,15 @@ def _quantiles(ordered: Array) -> Array:
     return ordered[(2 * np.arange(count) + 1) * len(ordered) // (2 * count)]
 
 
+def _level_quantiles(sample: list[Piece], j: int) -> list[str]:
+    counts: Counter[str] = Counter()
+    for table, picks in sample:
+        counts.update(table.column(j).counts(picks))
+    texts = sorted(counts)
+    ordered = np.repeat(np.arange(len(texts)), [counts[text] for text in texts])
+    return np.array(texts, object)[_quantiles(ordered)].tolist()
+
+
 @dataclass(frozen=True)
 class Profile:
     """Quantiles of each column. Sorting has parted each cell from the rest of its row."""
@@ -66,11 +80,10 @@ class Profile:
         schema = examples.schema
         if schema.columns is None or len(schema.columns.features) > MOST_COLUMNS:
             return None
-        pieces = [
-            cells_of(schema, table, picks) for table, picks in examples.sample(examples.spread_positions(_SAMPLED))
-        ]
+        sample = examples.sample(examples.spread_positions(_SAMPLED))
+        pieces = [_quantities_of(schema, table, picks) for table, picks in sample]
         cells = {j: np.concatenate([piece[j] for piece in pieces]) for j in pieces[0]}
-        levels = {j: _quantiles(np.array(sorted(cells.pop(j)), object)).tolist() for j in schema.having(CATEGORY)}
+        levels = {j: _level_quantiles(sample, j) for j in schema.having(CATEGORY)}
         return cls({j: _quantiles(np.sort(values)) for j, values in cells.items()}, levels)
 
     @cached_property

@@ -1,6 +1,7 @@
 """The columns of a pandas frame. Polars plays no part, so this works in a forked process too."""
 
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ class PandasRows:
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame = frame
         self.rows = len(frame)
+        self._names = frame.columns.tolist()
         self._dtypes = frame.dtypes.tolist()
         self._is_small = self.rows * len(self._dtypes) <= _FEW_CELLS
         self.types = [_BY_KIND.get(dtype.kind) or self._type_of(j, dtype) for j, dtype in enumerate(self._dtypes)]
@@ -36,7 +38,8 @@ class PandasRows:
         return typed.type_of_objects(self._objects(j))
 
     def _column(self, j: int) -> pd.Series:
-        return self.frame.iloc[:, j]
+        name = self._names[j]
+        return self.frame[name] if isinstance(name, str) else self.frame.iloc[:, j]  # by name is the quicker
 
     @cached_property
     def _all_objects(self) -> Array:
@@ -85,9 +88,21 @@ class PandasRows:
             return typed.spelled_objects(column.astype(str).where(column.notna(), "").tolist())
         if self._is_small or found is Type.OTHER:
             return typed.spelled_objects(self._objects(j))
-        codes, distinct = pd.factorize(self._column(j))
-        texts = list(map(str, distinct.tolist()))
+        codes, distinct = _factorised(self._column(j))
+        texts = list(map(str, distinct))
         if codes.min(initial=0) < 0:
             codes = np.where(codes < 0, len(texts), codes)
             texts.append("")
         return Spelled(packed(texts), codes)
+
+
+def _factorised(column: pd.Series) -> tuple[Array, list[object]]:
+    """Each cell's position among the values that occur, or -1 for a gap; and those values."""
+    values = column.array
+    if isinstance(values, pd.Categorical) and len(values.categories) <= len(values):
+        codes = values.codes.astype(np.intp) + 1
+        occurs = np.bincount(codes, minlength=len(values.categories) + 1)[1:] > 0
+        places = np.append(-1, np.cumsum(occurs) - 1)
+        return places[codes], list(compress(values.categories.tolist(), occurs.tolist()))
+    codes, distinct = pd.factorize(column)
+    return codes, distinct.tolist()
