@@ -121,7 +121,9 @@ def grown(inputs: Inputs, bins: Array, labels: Array, learned: Array, classes: i
 
 def _scratch(rows: int, window: int) -> Scratch:
     cells, tried = np.empty(rows, np.uint16), np.empty(window, np.uint16)
-    return Scratch(cells, tried, np.empty(window, np.int64), np.empty(GROUPS**2, np.int64), np.empty(1 << COARSE_DEPTH))
+    return Scratch(
+        cells, tried, np.empty(window, np.int64), np.empty((4, BINS + 8), np.int64), np.empty(1 << COARSE_DEPTH)
+    )
 
 
 def _grouped(bins: Array, unordered: Array, labels: Array, classes: int) -> tuple[Array, Array]:

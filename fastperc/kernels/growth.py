@@ -32,7 +32,7 @@ class Scratch(NamedTuple):
     cells: Array  # uint16, by row
     tried: Array  # uint16, by row of the window
     errors: Array  # int64, by row of the window
-    sums: Array  # int64, by cell
+    sums: Array  # int64, [4, cell]
     steps: Array  # by cell
 
 
@@ -101,17 +101,27 @@ def _unpacked(total: int) -> tuple[float, float]:
 
 @helper
 def _sum_by_cell(cells: Array, errors: Array, sums: Array, count: int) -> None:
+    """Into `sums[0]`. Rows take turns among four tallies, so that those of one cell need not wait for one another."""
     for cell in range(u64(count)):
-        sums[cell] = 0
-    for i in range(u64(len(errors))):
-        sums[cells[i]] += errors[i]
+        sums[0, cell] = sums[1, cell] = sums[2, cell] = sums[3, cell] = 0
+    first, second, third, fourth = sums[0], sums[1], sums[2], sums[3]
+    for n in range(u64(len(errors) // 4)):
+        i = u64(4) * n
+        first[cells[i]] += errors[i]
+        second[cells[i + u64(1)]] += errors[i + u64(1)]
+        third[cells[i + u64(2)]] += errors[i + u64(2)]
+        fourth[cells[i + u64(3)]] += errors[i + u64(3)]
+    for last in range(len(errors) - len(errors) % 4, len(errors)):
+        first[cells[last]] += errors[last]
+    for cell in range(u64(count)):
+        first[cell] += second[cell] + third[cell] + fourth[cell]
 
 
 @helper
 def _merit(sums: Array, count: int, chance: float) -> float:
     total = 0.0
     for cell in range(u64(count)):
-        gradient, curvature = _unpacked(sums[cell])
+        gradient, curvature = _unpacked(sums[0, cell])
         total += (gradient * gradient - chance * curvature) / (curvature + _RIDGE)
     return total
 
@@ -151,7 +161,7 @@ def grow(draws: Draws, labels: Array, odds: Array, tries: int, scratch: Scratch,
             add_cut(cells, draws.bins, cuts[cross, d, 0], cuts[cross, d, 1], cuts[cross, d, 2], 0, rows)
         _sum_by_cell(cells[start:], errors, sums, len(steps))
         for cell in range(len(steps)):
-            gradient, curvature = _unpacked(sums[cell])
+            gradient, curvature = _unpacked(sums[0, cell])
             steps[cell] = math.exp(min(max(_SHRINK * gradient / (curvature + _RIDGE), -5.0), 5.0))
         for i in range(u64(rows)):
             odds[u64(k), i] *= steps[cells[i]]
@@ -164,7 +174,7 @@ def sum_errors(bins: Array, labels: Array, odds: Array, k: int, scratch: Scratch
     for j in range(len(out)):
         _sum_by_cell(bins[j], scratch.errors, scratch.sums, BINS)
         for n in range(BINS):
-            out[j, n, 0], out[j, n, 1] = _unpacked(scratch.sums[n])
+            out[j, n, 0], out[j, n, 1] = _unpacked(scratch.sums[0, n])
 
 
 @kernel
