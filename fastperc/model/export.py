@@ -78,12 +78,11 @@ def _outputs(graph: Graph, scores: Tensor, model: Record) -> dict[str, Tensor]:
 
 def _serialised(graph: Graph, inputs: Mapping[int, Tensor], outputs: Mapping[str, Tensor], model: Record) -> bytes:
     schema, classes = model.schema, model.schema.labels.classes
-    nodes = [
-        helper.make_node(
-            operator, sources, [output], domain="ai.onnx.ml" if operator == "LabelEncoder" else "", **options
-        )  # type: ignore[arg-type]
-        for operator, sources, output, options in graph.nodes
-    ]
+    nodes = []
+    for operator, sources, output, options in graph.nodes:
+        domain = "ai.onnx.ml" if operator == "LabelEncoder" else ""
+        nodes.append(helper.make_node(operator, sources, [output], domain=domain))
+        nodes[-1].attribute.extend(helper.make_attribute(*option) for option in options.items())
     nodes += [helper.make_node("Identity", [tensor], [name]) for name, tensor in outputs.items()]
     declared = [
         helper.make_tensor_value_info(
