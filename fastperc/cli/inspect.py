@@ -75,7 +75,7 @@ def _print(model: "Model", learned: dict[str, Any], importances: dict[str, float
     if model.calibration is not None:
         say(f"Predicts  {model.calibration.describe(schema.labels.names)}")
     if model.trial is not None:
-        for line in reporting.trial_lines(model.trial):
+        for line in reporting.trial_lines(model.trial, model.settings.metric):
             say(line)
     if estimate := reporting.estimate_line(model):
         say(estimate)

@@ -34,25 +34,24 @@ def introduce(run: Run) -> None:
     if kinds := describe.columns(start.schema):
         note(f"Columns   {kinds}")
     if start.trial is not None and not run.history:
-        for line in trial_lines(start.trial):
+        for line in trial_lines(start.trial, settings.metric):
             note(line)
     note(f"Features  {start.features.width:,}; scaling: {run.state.scaling.describe()}")
     after = f" after {run.history[-1].epoch}" if run.history else ""
     note(f"Method    {describe.method(settings, run.state)}, {counted(settings.epochs, 'epoch')}{after}")
 
 
-def trial_lines(trial: Trial) -> list[str]:
+def trial_lines(trial: Trial, metric: str) -> list[str]:
     """What it chose, and the figures that it chose by."""
     width = max(len(entrant.title) for entrant in trial.entrants)
     chosen = next(entrant for entrant in trial.entrants if entrant.name == trial.chosen)
-    return [
-        f"Trial     chose {chosen.title}, on {counted(trial.held_out, 'held-out training row')}:",
-        *(
-            f"            {entrant.title:{width}}  log loss {entrant.log_loss:.4f}, accuracy {entrant.accuracy:.2%}, "
-            f"after {counted(entrant.epochs, 'epoch')}"
-            for entrant in trial.entrants
-        ),
-    ]
+    lines = [f"Trial     chose {chosen.title}, on {counted(trial.held_out, 'held-out training row')}:"]
+    for entrant in trial.entrants:
+        figures = f"log loss {entrant.log_loss:.4f}, accuracy {entrant.accuracy:.2%}"
+        if entrant.metric is not None:
+            figures = f"{METRICS[metric].title} {entrant.metric:{METRICS[metric].form}}, {figures}"
+        lines.append(f"            {entrant.title:{width}}  {figures}, after {counted(entrant.epochs, 'epoch')}")
+    return lines
 
 
 def estimate_line(model: Model) -> str | None:

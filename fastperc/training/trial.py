@@ -34,7 +34,9 @@ _FEW_ROWS = 1500  # under which every row is held out once, in one of three fold
 _SOLVED = 0.01  # added to losses before they are compared, so that gains on a solved table do not count
 _PROGRESS = 0.01  # the share by which the loss must fall for a candidate to go on
 _HOPELESS = 1.05  # times the best loss
-_CLOSE_LOSS, _CLOSE_ACCURACY = 1.05, 0.005  # if the linear candidate is within either, plain features get their turn
+_CLOSE_LOSS = 1.05
+_CLOSE_ACCURACY = 0.005
+_DOUBLINGS = 2  # of its epochs, over which the linear candidate is trusted to keep up its progress
 _WORTH_THREADS = 500  # rows
 
 
@@ -159,10 +161,11 @@ def _is_promising(outcomes: Sequence[Outcome], best: float) -> bool:
     return _loss(outcomes[-1]) <= min((1 - _PROGRESS) * _loss(outcomes[-2]), _HOPELESS * best)
 
 
-def _is_close(judge: Judge, linear: Outcome, best: Outcome) -> bool:
-    return (
-        _loss(linear) <= _CLOSE_LOSS * _loss(best) or judge.accuracy(linear) >= judge.accuracy(best) - _CLOSE_ACCURACY
-    )
+def _could_win(judge: Judge, linear: Rehearsal, best: Outcome) -> bool:
+    """Whether plain features, with their many more epochs, might beat the best, to go by the linear candidate."""
+    before, last = linear.outcomes[-2:]
+    hoped = _loss(linear.best) - _DOUBLINGS * max(0.0, before.loss - last.loss)
+    return hoped <= _CLOSE_LOSS * _loss(best) or judge.accuracy(linear.best) >= judge.accuracy(best) - _CLOSE_ACCURACY
 
 
 def _is_more_accurate(judge: Judge, one: Outcome, other: Outcome) -> bool:
@@ -179,7 +182,7 @@ def _contest(stage: Stage) -> tuple[Rehearsal, list[Rehearsal]]:
     """The winner, and all that took part.
 
     The linear candidate costs little, as it reads the rows of the crosses. It stands in for plain features, which
-    need rows and compiled kernels of their own, and so enter only if it comes close.
+    need rows and compiled kernels of their own, and so enter only if it shows that they could win.
     """
     terms, judge = stage.terms, stage.judge
     may_be_plain = terms.given.get("features") != "crosses"
@@ -188,7 +191,7 @@ def _contest(stage: Stage) -> tuple[Rehearsal, list[Rehearsal]]:
         entered = [stage.rehearsal(name) for name in STYLES if may_be_plain or name != LINEAR]
         stage.race(entered)
         leader = _leader(entered)
-        if not may_be_plain or not (terms.shared or _is_close(judge, entered[-1].best, leader.best)):
+        if not may_be_plain or not (terms.shared or _could_win(judge, entered[-1], leader.best)):
             return leader, entered
         entered.pop()
     plain = stage.rehearsal(PLAIN)
