@@ -101,3 +101,13 @@ def test_what_onnx_cannot_express_is_refused_by_name(cli):
         Trainer(features="image").fit(X.reshape(-1, 8, 8), y).export("model.onnx")
     with pytest.raises(ModelError, match="'scores' would stand twice"):
         Trainer().fit(pd.DataFrame({"scores": X[:, 0]}), y).export("model.onnx")
+
+
+@pytest.mark.parametrize("features", ["plain", "crosses"])
+def test_categories_are_known_as_the_training_rows_spelled_them(features):
+    frame = pd.DataFrame({"q": [" iPhone", "IPhone ", "McX", " MCx", " ?"] * 50, "y": [*"aabbc"] * 50})
+    model = Trainer(features=features).fit(frame)
+    assert_agrees(run(model, frame), model, frame)
+    later = pd.DataFrame({"q": ["iPHONE", "mCX", "?"] * 9, "y": [*"abc"] * 9})
+    model = Trainer().fit(later, resume=model)
+    assert_agrees(run(model, later), model, later)

@@ -176,3 +176,27 @@ def test_plots_of_a_two_class_table(cli, frame):
     cli("inspect model.npz --plot inspect.svg")
     assert all(title in Path("eval.svg").read_text() for title in ("ROC: AUC", "average precision", "Calibration"))
     assert "notice" in Path("inspect.svg").read_text()
+
+
+def test_dicts_that_could_be_misread_are_refused(frame):
+    X, y = blobs(width=2)
+    model = Trainer().fit(write("bare.csv", table(X, y, header=False)), 0)
+    with pytest.raises(DataError, match="had no names"):
+        model.predict({"b": 1, "a": 2})
+    assert model.decision_function({0: 1, 1: 2}).tolist() == model.decision_function([[1, 2]]).tolist()
+    with pytest.raises(DataError, match="holds lists"):
+        Trainer().fit(frame).predict(frame[:3].to_dict("list"))
+
+
+@pytest.mark.parametrize("rows", [slice(0, 1500), slice(1500, None)], ids=["the same rows", "others"])
+def test_resuming_keeps_a_cutoff_but_no_probabilities_that_have_become_wrong(frame, rows):
+    model = Trainer().fit(frame[:1500])
+    resumed = Trainer().fit(frame[rows], resume=model.with_cutoff(0.2))
+    np.testing.assert_array_equal(resumed.predict(frame) == "yes", resumed.predict_proba(frame)[:, 1] >= 0.2)
+    with pytest.warns(FastpercWarning, match="other class weights"):
+        assert Trainer(class_weight={"yes": 10}).fit(frame[rows], resume=model).calibration is None
+
+
+def test_with_calibration_an_epochs_accuracy_is_that_of_predict(frame):
+    model = Trainer(calibrate=True, class_weight="balanced").fit(frame[:2000], test=frame[2000:])
+    assert model.history[-1].test_accuracy == model.score(frame[2000:])

@@ -116,3 +116,19 @@ def test_indices_are_checked_before_a_kernel_sees_them(name, value):
     arrays[f"state.{name}"][1] = np.array(value).astype(arrays[f"state.{name}"].dtype)
     with pytest.raises(ModelError, match="damaged"):
         Model.load(rewritten(meta, arrays))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"kernel": "rbf"}, {"kernel": "linear"}, {"features": "crosses"}, {"penalty": "l1"}], ids=str
+)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_every_array_may_be_packed(monkeypatch, options, classes):
+    monkeypatch.setattr("fastperc.model.file._LEAST_PACKED", 1)
+    X, y = blobs(classes=classes)
+    X = X * np.pi * (np.arange(7) > 0)
+    model = Trainer(epochs=2, **options).fit(X, y)
+    assert parts_of(model)[0]["packed"]
+    loaded = Model.load("model.npz")
+    np.testing.assert_array_equal(loaded.decision_function(X), model.decision_function(X))
+    resumed = [Trainer(epochs=1).fit(X, y, resume=one).decision_function(X) for one in (model, loaded)]
+    np.testing.assert_array_equal(*resumed)

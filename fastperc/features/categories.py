@@ -1,8 +1,8 @@
 """A category column as features: one for each category that the training rows have."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -44,6 +44,7 @@ class Categories(Plain):
     column: int
     levels: list[str]  # "" stands for missing
     verbatim: bool = False  # whether it learned to tell `Oslo` from `OSLO`
+    aliases: list[str] = field(default_factory=list)  # the other spellings that training had
 
     @classmethod
     def fit(cls, examples: Parts[Examples], schema: Schema, settings: Settings) -> list["Categories"]:
@@ -51,7 +52,11 @@ class Categories(Plain):
         found = category_counts(examples, columns) if columns else []
         for name, counts in zip(schema.names(CATEGORY), found, strict=True):
             limits.check(len(counts), limits.CATEGORIES, "categories", f"column {quoted(name)}")
-        return [cls(j, list(merge_spellings(counts))) for j, counts in zip(columns, found, strict=True)]
+        return [cls.of(j, list(merge_spellings(counts)), counts) for j, counts in zip(columns, found, strict=True)]
+
+    @classmethod
+    def of(cls, column: int, levels: list[str], spellings: Iterable[str]) -> "Categories":
+        return cls(column, levels, aliases=sorted(set(spellings).difference(levels)))
 
     @property
     def width(self) -> int:
@@ -77,7 +82,9 @@ class Categories(Plain):
     def extended(self, examples: Parts[Examples]) -> tuple["Categories", Array | None]:
         (counts,) = category_counts(examples, [self.column])
         new = list(merge_spellings(self._unseen(counts)))[: limits.CATEGORIES - self.width]
-        return (replace(self, levels=self.levels + new), np.arange(self.width)) if new else (self, None)
+        levels = self.levels + new
+        aliases = sorted({*self.aliases, *counts}.difference(levels))
+        return replace(self, levels=levels, aliases=aliases), np.arange(self.width) if new else None
 
     def names(self, schema: Schema, features: Sequence[int]) -> list[str]:
         return [f"{schema.title(self.column)}={self.levels[n] or '(missing)'}" for n in features]
@@ -104,8 +111,9 @@ class Categories(Plain):
         values = [value for value in map(value_of, self.levels) if not isinstance(value, str)]
         spellings |= {str(form(value)) for value in values for form in (type(value), float)}
         gaps = markers(schema.missing, among_numbers=False)
-        keys = sorted(spellings | gaps | {"NA"})
-        found = self._levels.find(["" if key in gaps else key for key in keys]).tolist()
+        texts = spellings | gaps | {"NA", *self.aliases}
+        keys = sorted({form.format(text) for text in texts for form in ("{}", " {}", "{} ", " {} ")})
+        found = self._levels.find(["" if key.strip() in gaps else key.strip() for key in keys]).tolist()
         codes = graph.add(
             "LabelEncoder", inputs[self.column], keys_strings=keys, values_int64s=found, default_int64=UNSEEN
         )

@@ -173,7 +173,7 @@ class Crosses:
         categories = [category.extended(examples)[0] for category in self.inputs.categories]
         new = replace(self, inputs=replace(self.inputs, categories=categories))
         if new.width == self.width:
-            return self, None
+            return new, None
         slots = {(n, levels.start): slot for slot, (n, levels) in enumerate(new.inputs.level_slots)}
         kept = [slots[n, levels.start] for n, levels in self.inputs.level_slots]
         kept += range(len(slots), len(new.bases) - 1)

@@ -59,7 +59,7 @@ def ranked_categories(examples: Parts[Examples], schema: Schema) -> list[Categor
     for j, counts in zip(columns, category_counts(examples, columns) if columns else [], strict=True):
         limits.check(len(counts), limits.CATEGORIES, "categories", f"column {quoted(schema.title(j))}")
         merged = merge_spellings(counts)
-        found.append(Categories(j, sorted(merged, key=merged.__getitem__, reverse=True)))
+        found.append(Categories.of(j, sorted(merged, key=merged.__getitem__, reverse=True), counts))
     return found
 
 

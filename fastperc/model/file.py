@@ -52,27 +52,28 @@ def write(record: Record, file: IO[bytes]) -> None:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def _pack(arrays: dict[str, Array]) -> dict[str, list[int]]:
-    """Replace each large array that has zeros by its other values and a mask. Returns the shapes of those."""
-    shapes = {}
+def _pack(arrays: dict[str, Array]) -> dict[str, Json]:
+    """Replace each large array that has zeros by its other values and a mask. Returns the layouts of those."""
+    layouts = {}
     for name, array in list(arrays.items()):
         if array.dtype != np.float64 or array.size < _LEAST_PACKED:
             continue
         if array.size - np.count_nonzero(array) > array.size // 64:  # the zeros outweigh a mask
-            held = array.T != 0
-            arrays[name] = array.T[held]
+            layouts[name] = {"shape": list(array.shape), "order": "C" if array.flags.c_contiguous else "F"}
+            flat = (array if array.flags.c_contiguous else array.T).ravel()
+            held = flat != 0
+            arrays[name] = flat[held]
             arrays[f"{name}.mask"] = np.packbits(held)
-            shapes[name] = list(array.shape)
-    return shapes
+    return layouts
 
 
-def _unpack(arrays: dict[str, Array], shapes: dict[str, list[int]]) -> None:
-    for name, shape in shapes.items():
-        mask, size = arrays[f"{name}.mask"], math.prod(shape)
+def _unpack(arrays: dict[str, Array], layouts: dict[str, Json]) -> None:
+    for name, layout in layouts.items():
+        mask, size = arrays[f"{name}.mask"], math.prod(layout["shape"])
         need(0 <= 8 * mask.size - size < 8, name)
-        whole = np.zeros(size)
-        whole[np.unpackbits(mask, count=size).view(bool)] = arrays[name]
-        arrays[name] = whole.reshape(shape[::-1]).T
+        flat = np.zeros(size)
+        flat[np.unpackbits(mask, count=size).view(bool)] = arrays[name]
+        arrays[name] = flat.reshape(layout["shape"], order=layout["order"])
 
 
 def read(file: IO[bytes], name: str) -> Record:
@@ -107,11 +108,14 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
     with archive.open(name) as member:
         array = np.lib.format.read_array(member, allow_pickle=False)
         need(not member.read(1), name)  # reading to the end also makes zipfile test its checksum
-    return frozen(array) if ".support" in name else array  # as rows always are, so that kernels compile once
+    return array
 
 
 def _record(meta: Json, arrays: dict[str, Array]) -> Record:
     _unpack(arrays, meta.get("packed", {}))
+    for name, array in arrays.items():
+        if ".support" in name:
+            arrays[name] = frozen(array)  # as rows always are, so that kernels compile once
     transforms = list({kind: None for kinds in TRANSFORMS.values() for kind in kinds})
     restore = Restorer(arrays, {State: FAMILIES, Transform: transforms})
     hints = typing.get_type_hints(Record)

@@ -126,7 +126,10 @@ def explanations(model: Record, data: Dataset, count: int | None) -> Iterator[Ex
     columns = schema.having(NUMBER, CATEGORY, TIME)
     by_feature = is_linear and model.profile is None and schema.only_numbers and model.settings.features != "crosses"
     if not by_feature and (schema.columns is None or len(columns) > MOST_COLUMNS):
-        raise ModelError(f"A model that is not linear is explained only on a table of up to {MOST_COLUMNS} columns.")
+        raise ModelError(
+            "Crosses and kernels are explained only if they were trained on a file or a frame, "
+            f"of up to {MOST_COLUMNS} columns."
+        )
     first = 0 if by_feature else model.features.first_word if is_linear else model.features.width
     scorer, classes = calibrated(state, model.calibration), schema.labels.classes.tolist()
     done = 0

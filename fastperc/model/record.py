@@ -93,7 +93,7 @@ class Record:
     @property
     def estimated_accuracy(self) -> float | None:
         """What the trial expects on new rows, if it measured a model of these epochs and rows."""
-        estimate = self.trial.estimate if self.trial else None
+        estimate = self.trial.estimate if self.trial and not self.settings.calibrate else None
         return estimate.accuracy if estimate and estimate.epoch == self.epoch else None
 
     def check(self) -> None:

@@ -106,6 +106,11 @@ def load_like(
     budget, source = given.budget(memory), given.source
     needs = Needs(labelled, False, source.label, schema.labels.seen)
     tables = given.read(request_for(schema, source, needs, keep), budget, threads)
+    has_names = schema.columns is not None and schema.columns.named
+    if getattr(source.paths, "is_keyed", False) and tables[0].layout.named and not has_names:
+        raise DataError(
+            "The training columns had no names, so keys cannot be matched. Pass an array, or keys 0, 1, ..."
+        )
     parts = []
     for table in map(_conformer(schema, source, needs, schema.labels.threshold is None), tables):
         for message in table.layout.notes:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
+from fastperc.base.notes import warn
 from fastperc.base.parts import Parts
 from fastperc.errors import SettingsError
 from fastperc.features.crosses import STYLES, can_cross, require_dense
@@ -140,7 +141,7 @@ def resumed_recipe(
     if not given:
         usual = trial.epochs if trial else settings_for(features, {"kernel": settings.kernel}).epochs
         settings = replace(settings, epochs=usual)
-    calibration = earlier.calibration if earlier.schema.labels == schema.labels else None
+    calibration = _lasting_calibration(earlier, schema, settings)
     if trial is None:
         return Recipe(features, settings, calibration)
     digest = _identity(examples).digest
@@ -157,4 +158,17 @@ def resumed_recipe(
         partial(measure_again, terms=terms, name=trial.chosen, settings=settings, epochs=epochs),
     )
     estimate = Estimate(found[1], epochs) if found and epochs <= MOST_EPOCHS else None
-    return Recipe(features, settings, found[0] if found else calibration, replace(trial, estimate=estimate))
+    if found:  # any cut-off stays
+        calibration = replace(found[0], log_weights=calibration.log_weights)
+    return Recipe(features, settings, calibration, replace(trial, estimate=estimate))
+
+
+def _lasting_calibration(earlier: Record, schema: Schema, settings: Settings) -> Calibration | None:
+    """New classes and other class weights move the scores by an amount that nothing has measured."""
+    has_new_classes = earlier.schema.labels.names != schema.labels.names
+    if not has_new_classes and earlier.settings.class_weight == settings.class_weight:
+        return earlier.calibration
+    if earlier.calibration is not None and not settings.calibrate:
+        cause = "new classes" if has_new_classes else "other class weights"
+        warn(f"With {cause}, the model's probabilities no longer hold, so it loses them. Train anew to have some.")
+    return None

@@ -72,8 +72,6 @@ class Run:
         self.learner = self.state.learner(setup.training, self.settings, setup.class_weights)
         self._stop = stop or Event()
         self._on_train = train_accuracy or (self.settings.keep_best and self.validation is None)
-        # One that the validation rows give is fitted at the end.
-        self._calibration = None if self.settings.calibrate else start.calibration
         self._patience = _Patience(self.settings)
         self._kept: _Kept | None = None
         self._epochs: Generator[Epoch] | None = None
@@ -119,7 +117,12 @@ class Run:
                 return
 
     def _scorer(self, state: State) -> Scorer:
-        return calibrated(state, self._calibration)
+        return calibrated(state, self._calibration(state))
+
+    def _calibration(self, state: State) -> Calibration | None:
+        if self.settings.calibrate and self.validation:
+            return self._calibrate(state, Local([self.validation]))
+        return self.setup.start.calibration
 
     def _accuracy(self, scorer: Scorer, data: Parts[Dataset]) -> float:
         return errors_and_accuracy(scorer, data, self.settings.classic)[1]
@@ -170,23 +173,20 @@ class Run:
         if self._kept is None:
             raise ModelError("No epoch has finished yet.")
         state, number = self._kept[:2]
-        calibration = self._calibration
-        if self.settings.calibrate and self.validation:
-            calibration = self._calibrate(state, Local([self.validation]))
         record = replace(
             self.setup.start,
             state=state,
             epoch=number,
             history=list(self.history),
             latest=self.state if number != self.history[-1].epoch else None,
-            calibration=calibration,
+            calibration=self._calibration(state),
         )
         return Model(**vars(record))
 
     def final_figures(self, model: Model) -> Figures:
         """The accuracies of this run's model, on this run's rows."""
         assert self._kept is not None
-        if self._kept.figures is None or self.settings.calibrate:
+        if self._kept.figures is None:
             return self._figures(model.scorer)
         return self._kept.figures
 

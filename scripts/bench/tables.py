@@ -247,8 +247,9 @@ def first_runs() -> None:
     heading(
         f"{len(paths)} tables in turn, of which {compiling} compile", "", "fastperc", "pandas and LightGBM", "Ratio"
     )
-    for name, pick in {"The first": lambda seconds: seconds[0], "The median": statistics.median, "All": sum}.items():
-        row(name, clock(pick(ours)), clock(pick(theirs)), times(pick(theirs) / pick(ours)))
+    summaries = [(seconds[0], statistics.median(seconds), sum(seconds)) for seconds in (ours, theirs)]
+    for name, own, peer in zip(("The first", "The median", "All"), *summaries, strict=True):
+        row(name, clock(own), clock(peer), times(peer / own))
 
 
 def one_row() -> None:

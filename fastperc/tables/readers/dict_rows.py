@@ -1,6 +1,6 @@
 """Rows as Python's own objects: a dict, a list of dicts, or a pandas Series."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fastperc.base.arrays import Array
@@ -19,10 +19,13 @@ class DictRows:
     def __init__(self, rows: Sequence[Any]) -> None:
         if not all(hasattr(row, "items") for row in rows):
             raise DataError("X mixes dicts with other things. Pass one dict for each row.")
+        self.is_keyed = isinstance(rows[0], Mapping)  # so its order means nothing
         self._names = list(dict.fromkeys(name for row in rows for name, _ in row.items()))
         self._cells = [[None if _is_gap(cell := row.get(name)) else cell for row in rows] for name in self._names]
         self.rows = len(rows)
         self.shape = self.rows, len(self._names)
+        if any(isinstance(cells[0], list) for cells in self._cells) and self.rows == 1:
+            raise DataError("A dict stands for one row, but this one holds lists. Pass a list of dicts, or a frame.")
         self.types = [typed.type_of_objects(cells) for cells in self._cells]
 
     @property
