@@ -421,6 +421,7 @@ def test_a_saved_model_is_the_same_and_one_row_scores_as_in_a_table(sharp):
     frame = table(200, seed=4)[0]
     sharp.save("model.npz")
     loaded = Model.load("model.npz")
+    assert loaded.predict_proba(frame[:0]).shape == (0, 2)
     assert loaded.trial == sharp.trial
     assert np.array_equal(loaded.predict_proba(frame), sharp.predict_proba(frame))
     assert loaded.decision_function(frame[7:8]) == sharp.decision_function(frame)[7]
@@ -468,6 +469,14 @@ def test_streamed_rows_give_the_same_model():
     streamed, whole = run.finish(), Trainer(shuffle=False, epochs=1).fit(frame, labels)
     assert same_model(streamed, whole)
     assert np.array_equal(streamed.decision_function(frame), whole.decision_function(frame))
+
+
+def test_batches_of_a_stream_can_be_crossed():
+    trainer = Trainer(features="crosses")
+    for seed in range(4):
+        model = trainer.partial_fit(*table(1000, seed=seed))
+    assert (model.epoch, model.trial) == (4, None)
+    assert model.score(*table(500, seed=9)) > 0.93
 
 
 def test_cross_validation_holds_a_trial_in_each_fold():

@@ -105,13 +105,16 @@ def _tried(examples: Parts[Examples], schema: Schema, given: Mapping[str, object
     else:
         features = Features([verdict.crosses, *shared])
     best = verdict.epochs if verdict.chosen == PLAIN else _epochs_for(verdict.epochs, rows, shards)
-    stops_itself = settings.patience or settings.tol is not None or settings.keep_best
-    epochs = settings.epochs if "epochs" in given or stops_itself else best
+    epochs = settings.epochs if "epochs" in given or _picks_its_epoch(settings) else best
     choice = "plain" if verdict.crosses is None else "crosses"
     is_measured = epochs <= MOST_EPOCHS if "epochs" in given else epochs == best
     estimate = Estimate(verdict.accuracy, epochs) if is_measured else None
     trial = Trial(verdict.chosen, best, verdict.entrants, verdict.held_out, digest, estimate)
     return Recipe(features, replace(verdict.settings, features=choice, epochs=epochs), verdict.calibration, trial)
+
+
+def _picks_its_epoch(settings: Settings) -> bool:
+    return bool(settings.patience or settings.tol is not None or settings.keep_best)
 
 
 def _epochs_for(best: int, rows: int, shards: int) -> int:
@@ -137,7 +140,7 @@ def resumed_recipe(
     estimate any more.
     """
     trial = earlier.trial
-    if not given:
+    if not given and not (trial and _picks_its_epoch(settings)):
         usual = trial.epochs if trial else settings_for(features, {"kernel": settings.kernel}).epochs
         settings = replace(settings, epochs=usual)
     calibration = earlier.calibration if earlier.schema.labels == schema.labels else None
