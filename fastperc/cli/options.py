@@ -173,4 +173,4 @@ def check_outputs(output: str | None, plot: str | None, inputs: Sequence[str | N
 def preload() -> None:
     """Import Numba on another thread, while this one reads."""
     import_module("numpy")
-    Thread(target=import_module, args=["numba"], daemon=True).start()
+    Thread(target=lambda: import_module("fastperc.kernels.jit").skip_extensions(), daemon=True).start()

@@ -48,6 +48,12 @@ _OPTIONS = {"error_model": "numpy", **_if_known(_nrt=False)}
 _INLINED = _OPTIONS | {"forceinline": True}
 
 
+def skip_extensions() -> None:
+    """Spare a process that runs only these kernels the search for other packages' Numba extensions."""
+    with suppress(AttributeError):
+        numba.core.entrypoints._already_initialized = True
+
+
 def kernel(function: F) -> F:
     """An entry point from Python. It runs without the GIL and is cached on disk."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS, **_if_known(no_cfunc_wrapper=True))(function)
