@@ -26,6 +26,7 @@ SLOW = [
     tables.one_row,
     tables.first_runs,
     tables.catboost,
+    tables.ebm,
     tables.large,
     tables.keel,
     text.text,

@@ -74,7 +74,7 @@ def _mixed() -> None:
             "Polars, on to dates, numbers and categories": lambda: pl.read_csv(path).with_columns(
                 pl.col("placed").str.to_datetime("%Y-%m-%d %H:%M:%S"),
                 pl.col("due").str.to_date("%d/%m/%Y"),
-                pl.col("amount").str.replace_many(["$", ","], "").cast(pl.Float64),
+                pl.col("amount").str.replace_many(["$", ","], ["", ""]).cast(pl.Float64),
                 pl.col("shop", "channel", "label").cast(pl.Categorical),
             ),
         },

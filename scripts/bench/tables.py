@@ -262,7 +262,7 @@ def one_row() -> None:
 
 
 def catboost() -> None:
-    """The slow peers, on one split: CatBoost on every table, and the Explainable Boosting Machine on two."""
+    """On one split, as it is slow."""
     if not (paths := _paths()):
         return
     splits = {name: list(_splits(*_table(path), 1)) for name, path in paths.items()}
@@ -273,10 +273,14 @@ def catboost() -> None:
         means = _means(part, "CatBoost")
         row(title, *_scores(means), times(means.fit_ratio))
 
+
+def ebm() -> None:
+    """On the two smallest two-class tables, as it is slower still."""
     heading("`fit`, against the Explainable Boosting Machine", "Table", "fastperc", "EBM", "Ratio")
-    binary = [name for name, (split,) in splits.items() if split.y.max() == 1]
-    for name in sorted(binary, key=lambda name: splits[name][0].X.size)[:2]:
-        both = results[name]["default"][0], _measure(_ebm, splits[name][0])
+    binary = {name: _table(path) for name, path in _paths().items() if _table(path)[1].max() == 1}
+    for name in sorted(binary, key=lambda name: binary[name][0].size)[:2]:
+        found = _measure_all({"default": _default, "EBM": _ebm}, list(_splits(*binary[name], 1)))
+        both = found["default"][0], found["EBM"][0]
         ratio = both[1].fit / both[0].fit
         cells = [f"{clock(one.fit)} ({one.accuracy:.2f}%)" for one in both]
         row(name, *cells, times(ratio))
