@@ -117,7 +117,7 @@ def messages(rows=200, seed=0):
 
 
 def bookings(rows=3000, seed=0):
-    """About one in ten is cancelled, mostly at short notice and by phone. There are dates, money and gaps."""
+    """About one in eight is cancelled, mostly at short notice and by phone. There are dates, money and gaps."""
     rng = np.random.default_rng(seed)
     booked = np.datetime64("2024-01-01T00:00") + rng.integers(0, 365 * 24 * 60, rows)
     notice = rng.exponential(24, rows).round(1)
