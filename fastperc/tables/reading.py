@@ -111,6 +111,8 @@ class FileReader:
     def _opened(self) -> AbstractContextManager[IO[bytes]]:
         if self.path != "-" and os.path.isfile(self.path):
             return open(self.path, "rb")
+        if os.path.isdir(self.path):
+            raise DataError("it is a directory. Name a file, or a quoted glob such as 'parts/*.csv'.")
         if self.piped is None:
             self.piped = tempfile.SpooledTemporaryFile(_MOST_PIPED_IN_MEMORY)  # noqa: SIM115 - it lives as the table does
             with open(sys.stdin.fileno() if self.path == "-" else self.path, "rb", closefd=self.path != "-") as pipe:

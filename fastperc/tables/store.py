@@ -23,8 +23,9 @@ def load_array(path: Path) -> Array:
     with path.open("rb") as file:
         np.lib.format.read_magic(file)
         shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+        start = file.tell()  # on Windows, mapping the file moves this
         size = os.fstat(file.fileno()).st_size
-        data = file.read() if size < _LEAST_MAPPED else map_file(file.fileno(), size)[file.tell() :]
+        data = file.read() if size < _LEAST_MAPPED else map_file(file.fileno(), size)[start:]
     return frozen(np.frombuffer(data, dtype).reshape(shape))
 
 

@@ -1,9 +1,12 @@
 """Parquet files, some rows at a time."""
 
+import io
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO
 
 import polars as pl
 
@@ -43,11 +46,19 @@ def _allowing_offsets() -> Iterator[None]:
         yield
 
 
+def _scan(file: IO[bytes]) -> pl.LazyFrame:
+    """By its path if it has one: on Windows, Polars reads an open file whole for each scan."""
+    if isinstance(file, io.BufferedReader) and isinstance(file.name, str):
+        return pl.scan_parquet(Path(file.name).absolute(), glob=False, hive_partitioning=False)
+    file.seek(0)
+    return pl.scan_parquet(file)
+
+
 def open_parquet(stream: Stream, job: Job) -> Opened:
     file = stream.seekable_file(job.stack)
     with _refusing_damage(), _allowing_offsets():
-        schema = pl.scan_parquet(file).collect_schema()
-        count = pl.scan_parquet(file).select(pl.len()).collect().item()
+        schema = _scan(file).collect_schema()
+        count = _scan(file).select(pl.len()).collect().item()
     names = schema.names()
     zoned = {name: dtype for name, dtype in schema.items() if isinstance(dtype, pl.Datetime) and dtype.time_zone}
     in_utc = {name: pl.Datetime(one.time_unit, "UTC") for name, one in zoned.items() if str(one.time_zone)[0] in "+-"}
@@ -57,7 +68,7 @@ def open_parquet(stream: Stream, job: Job) -> Opened:
     def parts() -> Iterator[PolarsRows]:
         for part in spans(count, max(1000, _BATCH_CELLS // len(names))):
             with _refusing_damage(), _allowing_offsets():
-                frame = pl.scan_parquet(file).slice(part.start, part.stop - part.start).collect()
+                frame = _scan(file).slice(part.start, part.stop - part.start).collect()
                 frame = frame.with_columns(frame[name].to_physical().cast(dtype) for name, dtype in in_utc.items())
             yield PolarsRows(frame)
 
