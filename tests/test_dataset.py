@@ -26,7 +26,7 @@ def test_parts_share_one_schema():
     assert parts.feature_names == whole.feature_names
     np.testing.assert_allclose(parts.decision_function("parts/*.csv"), whole.decision_function("whole.csv"))
     write("parts/3.csv", [header[1:-2] + header[-1:], [1, "fur", "cat"]])
-    with pytest.raises(DataError, match=r"parts/3\.csv: it lacks the training column 'legs'"):
+    with pytest.raises(DataError, match=r"parts.3\.csv: it lacks the training column 'legs'"):
         Trainer().fit("parts/*.csv")
 
 

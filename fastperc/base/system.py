@@ -1,5 +1,6 @@
 """All that differs between operating systems. The libraries are imported on use, which keeps start-up short."""
 
+import errno
 import functools
 import math
 import os
@@ -79,6 +80,17 @@ def locked(path: Path) -> Iterator[None]:
 
     with filelock.FileLock(path, blocking=False):
         yield
+
+
+@contextmanager
+def writing_to_pipe() -> Iterator[None]:
+    """Raise `BrokenPipeError` if the reader has gone. Windows reports that as an invalid argument."""
+    try:
+        yield
+    except OSError as error:
+        if sys.platform == "win32" and error.errno == errno.EINVAL:
+            raise BrokenPipeError from None
+        raise
 
 
 def was_forked_with(module: str) -> bool:

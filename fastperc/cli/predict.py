@@ -1,8 +1,6 @@
 """`fastperc predict`."""
 
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +8,7 @@ import click
 
 from fastperc.base.files import replacing
 from fastperc.cli import describe, options
-from fastperc.cli.terminal import aside, note
+from fastperc.cli.terminal import aside, note, stdout_bytes
 from fastperc.errors import counted, plain
 from fastperc.settings import Settings
 
@@ -68,7 +66,7 @@ def predict(model_path: str, files: Sequence[str], **given: Any) -> None:
     if not any(given[option] for option in ("output", "keep", "scores", "proba", "explain")):
         _print_labels(model, data)
         return
-    with replacing(path) if path else nullcontext(sys.stdout.buffer) as file:
+    with replacing(path) if path else stdout_bytes() as file:
         write_predictions(path, file, _header(model, data, given), _batches(model, data, given), header=bool(output))
     if path:
         note(f"Wrote {counted(data.count, 'prediction')} to {path}")
@@ -82,7 +80,7 @@ def _print_labels(model: "Model", data: "Dataset") -> None:
     lines = np.array([plain(name).encode() + b"\n" for name in model.schema.labels.names], object)
     for classes in scored_data(model.scorer, data, lambda scores, _: winners(scores)):
         with aside():
-            sys.stdout.buffer.write(b"".join(lines[classes].tolist()))
+            file.write(b"".join(lines[classes].tolist()))
 
 
 def _header(model: "Model", data: "Dataset", given: dict[str, Any]) -> list[str]:

@@ -8,9 +8,9 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from threading import RLock
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, BinaryIO, TextIO
 
-from fastperc.base import notes
+from fastperc.base import notes, system
 from fastperc.errors import FastpercWarning, plain
 
 if TYPE_CHECKING:
@@ -77,9 +77,16 @@ def attached() -> Iterator[None]:
 
 
 def _write(stream: TextIO, text: str) -> None:
-    with aside():
+    with aside(), system.writing_to_pipe():
         encoding = stream.encoding or "utf-8"
         print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+@contextmanager
+def stdout_bytes() -> Iterator[BinaryIO]:
+    with system.writing_to_pipe():
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
 
 
 def say(text: str = "") -> None:

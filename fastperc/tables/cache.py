@@ -72,10 +72,10 @@ class Entry:
             (draft / "entry.json").touch(0o600)
             (draft / "entry.json").write_text(json.dumps(record | {"checksum": _checksum(draft, record)}))
             record = _record(draft)  # as a later run will see it
-            with suppress(*_DAMAGE):  # if another run got there first, its entry serves as well
+            with suppress(*_DAMAGE):  # another run may have got there first, and its entry serves as well
                 draft.rename(self.path)
                 return _table(self.path, record)
-            return _table(draft, record)
+            return self.load() or _table(draft, record)
 
 
 def _written(read_into: Callable[[Store], Table], store: Store) -> Json:
