@@ -79,7 +79,7 @@ def _print_labels(model: "Model", data: "Dataset") -> None:
 
     lines = np.array([plain(name).encode() + b"\n" for name in model.schema.labels.names], object)
     for classes in scored_data(model.scorer, data, lambda scores, _: winners(scores)):
-        with aside():
+        with aside(), stdout_bytes() as file:
             file.write(b"".join(lines[classes].tolist()))
 
 
@@ -119,7 +119,7 @@ def _batches(
             named, effects = _reason_columns(list(islice(reasons, len(scores))), given["explain"])
             texts += named
             numbers.insert(0, effects)
-        with aside():
+        with aside(), stdout_bytes() as file:
             yield texts, np.hstack(numbers) if numbers else None
         start += len(scores)
 
