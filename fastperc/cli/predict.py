@@ -119,7 +119,7 @@ def _batches(
             named, effects = _reason_columns(list(islice(reasons, len(scores))), given["explain"])
             texts += named
             numbers.insert(0, effects)
-        with aside(), stdout_bytes() as file:
+        with aside():
             yield texts, np.hstack(numbers) if numbers else None
         start += len(scores)
 
