@@ -27,12 +27,18 @@ def _quantities_of(schema: Schema, table: Table, picks: Picks) -> Cells:
     return cells | {j: np.asarray(table.column(j).values, np.float64)[picks] for j in schema.having(TIME)}
 
 
-def cells_of(schema: Schema, table: Table, picks: Picks) -> Cells:
+def _table_cells(schema: Schema, table: Table, picks: Picks) -> Cells:
     cells = _quantities_of(schema, table, picks)
     for j in schema.having(CATEGORY):
         texts, codes = table.column(j).levels
         cells[j] = np.array([texts[code] for code in codes[picks].tolist()], object)
     return cells
+
+
+def cells_at(examples: Examples, positions: Array) -> Cells:
+    """Of the rows at these positions, in whichever tables they lie."""
+    pieces = [_table_cells(examples.schema, table, picks) for table, picks in examples.sample(positions)]
+    return {j: np.concatenate([piece[j] for piece in pieces]) for j in pieces[0]}
 
 
 def examples_of(schema: Schema, cells: Cells, count: int) -> Examples:

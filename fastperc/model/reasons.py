@@ -27,7 +27,7 @@ from fastperc.base.arrays import (
 from fastperc.base.threads import spans
 from fastperc.errors import ModelError
 from fastperc.features.dataset import Dataset
-from fastperc.features.profile import MOST_COLUMNS, Cells, cells_of, examples_of
+from fastperc.features.profile import MOST_COLUMNS, Cells, cells_at, examples_of
 from fastperc.learners.linear.state import LinearState
 from fastperc.model.calibration import calibrated
 from fastperc.model.record import Record
@@ -146,8 +146,8 @@ def explanations(model: Record, data: Dataset, count: int | None) -> Iterator[Ex
             cells: Cells = {}
             by_column = np.zeros((rows, 0))
             if not by_feature:
-                pieces = [cells_of(schema, *piece) for piece in data.examples.sample(done + np.arange(rows))]
-                cells = {j: np.concatenate([piece[j] for piece in pieces]) for j in columns}
+                by_kind = cells_at(data.examples, done + np.arange(rows))
+                cells = {j: by_kind[j] for j in columns}  # in the table's order
                 bases, effects = _swapped_in(model, cells, rows)
                 by_column = effects[np.arange(rows), :, outputs]
             features = None

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastperc.base.arrays import Array
 from fastperc.errors import quoted
-from fastperc.features.profile import MOST_COLUMNS, cells_of
+from fastperc.features.profile import MOST_COLUMNS, cells_at
 from fastperc.tables.examples import Examples
 
 _SAMPLED = 4000  # rows
@@ -41,10 +41,11 @@ def giveaway_notes(examples: Examples) -> list[str]:
     positions = examples.spread_positions(_SAMPLED)
     labels = examples.own(examples.labels)[positions].astype(np.intp)
     baseline = len(labels) - np.bincount(labels).max()
-    pieces = [cells_of(schema, table, picks) for table, picks in examples.sample(positions)]
+    if baseline < _FEWEST_ERRORS:
+        return []
     notes = []
-    for j in pieces[0] if baseline >= _FEWEST_ERRORS else ():
-        errors = _errors(_groups(np.concatenate([piece[j] for piece in pieces])), labels)
+    for j, cells in cells_at(examples, positions).items():
+        errors = _errors(_groups(cells), labels)
         if errors <= _ERRORS_LEFT * baseline:
             notes.append(
                 f"Column {quoted(schema.columns.names[j])} alone tells the label in {1 - errors / len(labels):.0%} "
