@@ -20,7 +20,7 @@ from fastperc.features import crosses_inputs
 from fastperc.features.crosses_growth import Grids
 from fastperc.kernels.loops import learn
 from fastperc.kernels.penalty import Penalty, settle_all
-from fastperc.kernels.rules import Logistic, PassiveAggressive, Perceptron
+from fastperc.kernels.rules import PassiveAggressive, Perceptron
 from fastperc.kernels.state import Binary, Gains, Joint, OneVsRest, Targets, Weights
 from fastperc.learners.linear.scorer import LinearScorer
 from fastperc.training import trial
@@ -73,7 +73,7 @@ def one_epoch(rows, gain, labels, strategy, outputs, rule, l1=None):
     width = rows.shape[1]
     weights, sums = np.zeros((width, outputs)), np.zeros((width, outputs))
     vectors = [np.zeros(outputs) for _ in range(4)]
-    model = Weights(weights, sums, *vectors, np.zeros(1, bool), np.array([1.0, 0.0]), 1.0, 1.0, 1.0)
+    model = Weights(weights, sums, *vectors, np.ones(1, np.int64), np.array([1.0, 0.0]), 1.0, 1.0, 1.0)
     targets = Targets(frozen(labels.astype(np.int16)), frozen(np.zeros(0)), frozen(np.ones(max(2, outputs))))
     gains = Gains(frozen(gain), frozen(np.zeros(width)), frozen(np.zeros(0, np.int64)))
     penalty = l1 and Penalty(0.0, np.full(width, l1), weights.copy(), np.zeros(width, np.int64), np.zeros((2, 2)))
@@ -127,7 +127,9 @@ def test_the_logistic_rule_steps_by_the_chance_of_the_best_wrong_class(classes):
         skipped += step == 0
         weights += np.outer(gain * x, step * signs)
         bias += step * signs
-    found = one_epoch(rows, gain, labels, Binary() if classes == 2 else Joint(classes), outputs, Logistic(margin, 1.0))
+    found = one_epoch(
+        rows, gain, labels, Binary() if classes == 2 else Joint(classes), outputs, Perceptron(margin, 1.0)
+    )
     assert skipped
     np.testing.assert_allclose(found[0], weights, atol=1e-12)
     np.testing.assert_allclose(found[2], bias, atol=1e-12)

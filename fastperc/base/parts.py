@@ -43,3 +43,10 @@ class Local(Parts[P]):
 def only(parts: Parts[T]) -> T | None:
     """The part, if there is just one and it is in this process."""
     return parts.parts[0] if isinstance(parts, Local) and len(parts.parts) == 1 else None
+
+
+def local_part(parts: Parts[T]) -> T:
+    """The one part, for work that a cluster refuses before it reads a row."""
+    part = only(parts)
+    assert part is not None
+    return part

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from fastperc.base.parts import local_part
 from fastperc.cli import describe, options
 from fastperc.cli.terminal import note, say, say_json
 from fastperc.cli.train import save
@@ -35,11 +36,11 @@ def cv(files: Sequence[str], **given: Any) -> None:
     grid, folds = dict(map(_axis, given["grid"])), given["folds"] or 5
     from fastperc.tables.inputs import Input
     from fastperc.tables.loading import load_training
-    from fastperc.training.crossval import Search, candidates, grid_points, local_examples
+    from fastperc.training.crossval import Search, candidates, grid_points
 
     points = grid_points(options.settings_from(given), grid)
     loaded = load_training(Input(options.source_from(files, given)), points[0].settings)
-    data = local_examples(loaded)
+    data = local_part(loaded.examples)
     note(f"Data      {describe.sources(loaded.summaries)}")
     note(f"Label     {describe.task(data.schema)}")
     if kinds := describe.columns(data.schema):

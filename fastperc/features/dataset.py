@@ -46,7 +46,7 @@ class Dataset:
         self.examples, self.features, self.threads = examples, features, threads
         self._encoder = encoder = encoder or features.encoder(examples)
         self.width, self.sparse, self.dtype = features.width, encoder.sparse, encoder.dtype
-        self.coded = encoder.coded
+        self.coded, self.small = encoder.coded, encoder.small
         self.row_size = max(1, encoder.filled)
         self.total = examples.total
         self.nbytes = self.total * encoder.row_bytes

@@ -23,6 +23,10 @@ from fastperc.tables.examples import Examples
 from fastperc.tables.schema import Schema
 from fastperc.tables.table import Table
 
+_SMALL_ROW = 256  # values; pixels have more
+_SMALL_VALUES = 1 << 22
+_SPARE_BYTES = 512  # of the memory budget for each value, so that wider values never cost a table its place there
+
 
 class RowEncoder(NamedTuple):
     """All transforms, made ready for the tables of one data set."""
@@ -34,6 +38,7 @@ class RowEncoder(NamedTuple):
     copies: bool
     row_bytes: int
     coded: bool = False
+    small: bool = False  # if so, its values are float64, whatever the table's types
 
 
 @dataclass(frozen=True)
@@ -98,6 +103,9 @@ class Features:
         dtype = np.result_type(*{encoder.dtype for encoder in encoders})
         sparse = any(encoder.sparse for encoder in encoders) or width > max(64, 4 * filled)
         first = encoders[0]
+        small = not any(encoder.slots or encoder.sparse for encoder in encoders) and _is_small(examples, filled)
+        copies = len(encoders) > 1 or first.copies or (small and dtype != np.float64)
+        dtype = np.dtype(np.float64) if small else dtype
         assemble = as_coded if first.slots else as_sparse if sparse else as_dense
 
         def rows(table: Table, picks: Picks) -> FeatureRows:
@@ -108,9 +116,7 @@ class Features:
             row_bytes = 2 * first.slots + 4 * (first.filled - first.slots) + 8 * (filled - first.filled)
             return RowEncoder(rows, filled, dtype, True, True, row_bytes, coded=True)
         row_bytes = filled * (dtype.itemsize + 4) + 8 if sparse else width * dtype.itemsize
-        return RowEncoder(
-            rows, filled if sparse else width, dtype, sparse, len(encoders) > 1 or first.copies, row_bytes
-        )
+        return RowEncoder(rows, filled if sparse else width, dtype, sparse, copies, row_bytes, small=small)
 
     def extended(self, examples: Parts[Examples]) -> tuple["Features", Array | None]:
         """The features with what more rows bring, and where the earlier ones now stand, if they are more."""
@@ -140,6 +146,12 @@ class Features:
             transform.check(schema)
         need(not any(isinstance(transform, Crosses) for transform in self.transforms[1:]), "the order of the features")
         need(0 < self.width <= limits.FEATURES, "the number of features")
+
+
+def _is_small(examples: Examples, filled: int) -> bool:
+    """Whether this is a table so small that kernels for its own types would take longer to compile than they save."""
+    is_table = examples.schema.columns is not None and filled < _SMALL_ROW
+    return is_table and examples.total * filled <= min(_SMALL_VALUES, examples.memory // _SPARE_BYTES)
 
 
 def announce(reports: Sequence[tuple[str, bool]]) -> None:

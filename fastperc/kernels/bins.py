@@ -110,7 +110,6 @@ def add_cut(cells: Array, bins: Array, j: int, low: int, high: int, start: int, 
 
 @helper
 def find_cells(cells: Array, bins: Array, cuts: Array, cross: int, start: int, count: int) -> None:
-    widest_vectors()
     for i in range(u64(count)):
         cells[i] = 0
     for d in range(cuts.shape[1]):
@@ -165,6 +164,7 @@ def list_cells(bins: Array, cuts: Array, cells: Array, counts: Array, found: Arr
 
     `cells` is room for a cell a row, and `counts` holds a 0 for each cell.
     """
+    widest_vectors()
     for cross in range(len(cuts)):
         find_cells(cells, bins, cuts, cross, 0, len(cells))
         used = u64(0)

@@ -16,7 +16,7 @@ from fastperc.base.arrays import Array, Csr, Rows
 from fastperc.kernels.jit import by_type, class_of, helper, kernel
 from fastperc.kernels.rivals import best_rival
 from fastperc.kernels.rows import by_layout, entry, fetch, span, squared_norm
-from fastperc.kernels.simd import byte_products, row_mixer, widest_vectors
+from fastperc.kernels.simd import byte_products, multiply, row_mixer, widest_vectors
 from fastperc.kernels.state import Gains, Targets, row_weight, u64
 
 PANEL = 64
@@ -72,6 +72,7 @@ class Panel(NamedTuple):
 
 @kernel
 def measure(measured: Measured, gains: Gains | None) -> None:
+    widest_vectors()
     rows = measured.rows
     for i in range(rows.shape[0]):
         measured.norms[i] = squared_norm(rows, i, gains)
@@ -82,26 +83,48 @@ def measure(measured: Measured, gains: Gains | None) -> None:
         measured.totals[i] = total
 
 
-def _place_floats(panel: Panel, r: int, rows: Rows, i: int, gains: Gains | None, keep: float) -> None:
-    start, stop = span(rows, i)
-    if gains is not None:
-        for j in gains.centred:
-            panel.values[j, r] = -keep * gains.gain[j] * gains.centre[j]
-    for p in range(start, stop):
-        j, x = entry(rows, i, p)
-        if gains is None:
-            panel.values[j, r] = keep * x
-        else:
-            panel.values[j, r] = keep * gains.gain[j] * (x - gains.centre[j])
-    if gains is not None:
-        panel.offsets[r] = 0.0
-        for j in gains.centred:
-            panel.offsets[r] += panel.values[j, r] * gains.centre[j]
+def _fill_dense(rows: Array, picks: Array, gains: Gains | None, values: Array) -> None:
+    for j in range(u64(rows.shape[1])):
+        for r in range(u64(len(picks))):
+            x = rows[u64(picks[r]), j]
+            values[j, r] = x if gains is None else gains.gain[j] * (x - gains.centre[j])
 
 
-def _place_bytes(panel: Panel, r: int, rows: Array, i: int, gains: None, keep: float) -> None:
-    if keep:
-        row = rows[i]
+def _fill_sparse(rows: Csr, picks: Array, gains: Gains | None, values: Array) -> None:
+    for r in range(len(picks)):
+        if gains is not None:
+            for j in gains.centred:
+                values[j, r] = -gains.gain[j] * gains.centre[j]
+        start, stop = span(rows, picks[r])
+        for p in range(start, stop):
+            j, x = entry(rows, picks[r], p)
+            values[j, r] = x if gains is None else gains.gain[j] * (x - gains.centre[j])
+
+
+def _clear_sparse(rows: Csr, picks: Array, values: Array) -> None:
+    for r in range(len(picks)):
+        start, stop = span(rows, picks[r])
+        for p in range(start, stop):
+            values[entry(rows, picks[r], p)[0], r] = 0
+
+
+_fill = by_layout(_fill_dense, _fill_sparse)
+_clear = by_layout(lambda rows, picks, values: None, _clear_sparse)  # the next rows overwrite a dense panel
+
+
+def _place_floats(panel: Panel, rows: Rows, picks: Array, gains: Gains | None) -> None:
+    _fill(rows, picks, gains, panel.values)
+    if gains is not None:
+        for r in range(len(picks)):
+            panel.offsets[r] = 0.0
+        for j in gains.centred:
+            for r in range(len(picks)):
+                panel.offsets[r] += panel.values[j, r] * gains.centre[j]
+
+
+def _place_bytes(panel: Panel, rows: Array, picks: Array, gains: None) -> None:
+    for r in range(len(picks)):
+        row = rows[picks[r]]
         spare = -len(row) % 4
         groups = row[: len(row) // 4 * 4].view(np.int32)
         for g in range(len(groups)):
@@ -110,27 +133,27 @@ def _place_bytes(panel: Panel, r: int, rows: Array, i: int, gains: None, keep: f
             panel.values[len(groups), r] = (row[-4:].view(np.int32)[0] ^ _LESS_128) & (-1 << 8 * spare)
 
 
-def _dense_mix(rows: Array, i: int, matrix: Array, out: Array) -> None:
-    _mix(rows[i], None, 0, rows.shape[1], matrix, out)
+def _dense_products(rows: Array, four: tuple[int, ...], count: int, panel: Panel) -> None:
+    multiply(rows, four, panel.values, panel.products, (0, 1, 2, 3))
 
 
-def _sparse_mix(rows: Csr, i: int, matrix: Array, out: Array) -> None:
-    _mix(rows.values, rows.indices, rows.starts[i], rows.starts[i + 1], matrix, out)
+def _sparse_products(rows: Csr, four: tuple[int, ...], count: int, panel: Panel) -> None:
+    for n in range(count):
+        i = four[n]
+        _mix(rows.values, rows.indices, rows.starts[i], rows.starts[i + 1], panel.values, panel.products[n])
 
 
-_mix_row = by_layout(_dense_mix, _sparse_mix)
+_products = by_layout(_dense_products, _sparse_products)
 
 
 def _multiply_floats(panel: Panel, support: Measured, four: tuple[int, ...], count: int) -> None:
-    widest_vectors()
+    _products(support.rows, four, count, panel)
     for n in range(count):
-        _mix_row(support.rows, four[n], panel.values, panel.products[n])
         for r in range(len(panel.norms)):
             panel.products[n, r] -= panel.offsets[r]
 
 
 def _multiply_bytes(panel: Panel, support: Measured, four: tuple[int, ...], count: int) -> None:
-    widest_vectors()
     byte_products(support.rows, four, panel.values, panel.products)
     for n in range(count):
         shift = 128 * support.totals[four[n]]
@@ -142,7 +165,7 @@ def _by_panel(floats: Any, whole: Any) -> Any:
     return by_type(lambda panel, *args: floats if panel[0].dtype == types.float64 else whole)
 
 
-_place = _by_panel(_place_floats, _place_bytes)  # row i into place r; with `keep` 0, out of it again
+_place = _by_panel(_place_floats, _place_bytes)  # the picked rows, side by side
 _multiply = _by_panel(_multiply_floats, _multiply_bytes)  # up to four support rows with the panel
 
 
@@ -160,14 +183,12 @@ def _exp(x: float) -> float:
 
 
 def _rbf(shape: Rbf, panel: Panel, n: int, norm: float) -> None:
-    widest_vectors()
     for r in range(len(panel.norms)):
         distance = max(0.0, norm + panel.norms[r] - 2 * panel.products[u64(n), r])
         panel.products[4, r] = _exp(-shape.gamma * distance)
 
 
 def _poly(shape: Poly, panel: Panel, n: int, norm: float) -> None:
-    widest_vectors()
     for r in range(len(panel.norms)):
         panel.products[4, r] = 1.0
     for _ in range(shape.degree):
@@ -183,7 +204,6 @@ def _similarities(shape: Any, *args: Any) -> Any:
 
 @helper
 def _apply(panel: Panel, shape: Rbf | Poly, support: Measured, made: Corrections, start: int, stop: int) -> None:
-    widest_vectors()
     rows = made.rows
     last = stop - 1
     for e in range(start, stop, 4):
@@ -202,17 +222,17 @@ def _apply(panel: Panel, shape: Rbf | Poly, support: Measured, made: Corrections
 
 @helper
 def _pack(panel: Panel, rows: Rows, picks: Array, gains: Gains | None, scores: Array, places: Array) -> None:
+    _place(panel, rows, picks, gains)
     for r in range(len(picks)):
-        _place(panel, r, rows, picks[r], gains, 1.0)
         panel.norms[r] = squared_norm(rows, picks[r], gains)
         for k in range(scores.shape[1]):
             panel.scores[k, r] = scores[places[r], k]
 
 
 @helper
-def _unpack(panel: Panel, rows: Rows, picks: Array, gains: Gains | None, scores: Array, places: Array) -> None:
+def _unpack(panel: Panel, rows: Rows, picks: Array, scores: Array, places: Array) -> None:
+    _clear(rows, picks, panel.values)
     for r in range(len(picks)):
-        _place(panel, r, rows, picks[r], gains, 0.0)
         for k in range(scores.shape[1]):
             scores[places[r], k] = panel.scores[k, r]
 
@@ -232,13 +252,14 @@ def catch_up(
     places: Array,
 ) -> None:
     """Add to `scores[places]` the corrections that the picked rows have not `seen`, up to `stop`."""
+    widest_vectors()
     size = len(panel.norms)
     for first in range(0, len(picks), size):
         if seen[first] < stop:
             some, where = picks[first : first + size], places[first : first + size]
             _pack(panel, rows, some, gains, scores, where)
             _apply(panel, shape, support, made, seen[first], stop)
-            _unpack(panel, rows, some, gains, scores, where)
+            _unpack(panel, rows, some, scores, where)
 
 
 @kernel
@@ -250,23 +271,21 @@ def nearest(
     size = len(panel.norms)
     last = len(support.norms) - 1
     for first in range(0, len(picks), size):
-        count = min(size, len(picks) - first)
-        for r in range(count):
-            _place(panel, r, rows, picks[first + r], gains, 1.0)
+        some = picks[first : first + size]
+        _place(panel, rows, some, gains)
         for s in range(0, last + 1, 4):
             four = (s, min(s + 1, last), min(s + 2, last), min(s + 3, last))
             _multiply(panel, support, four, 4)
             for n in range(4):
                 other = four[n]
                 norm = support.norms[other]
-                for r in range(count):
+                for r in range(len(some)):
                     at = u64(first + r)
                     gap = norm - 2 * panel.products[n, r]
                     closer = (gap < found.gaps[at]) & (barred[at] != other)
                     found.gaps[at] = gap if closer else found.gaps[at]
                     found.rows[at] = other if closer else found.rows[at]
-        for r in range(count):
-            _place(panel, r, rows, picks[first + r], gains, 0.0)
+        _clear(rows, some, panel.values)
 
 
 @kernel
@@ -288,6 +307,7 @@ def correct(
     `seen` gets the number of corrections that each row has now seen. Returns the rows done, the number of
     corrections in all, the room left for support rows, the mistakes and the loss.
     """
+    widest_vectors()
     made, scores = ledger.made, ledger.scores
     count = start
     mistakes = 0
@@ -308,7 +328,7 @@ def correct(
                 continue
             if ledger.stand_ins[i] < 0:
                 if not room:
-                    _unpack(panel, data.rows, some, gains, scores, some)
+                    _unpack(panel, data.rows, some, scores, some)
                     return first + r, count, room, mistakes, loss
                 ledger.stand_ins[i] = i
                 room -= 1
@@ -320,7 +340,7 @@ def correct(
             count += 1
             mistakes += lead <= 0
             loss += margin - lead
-        _unpack(panel, data.rows, some, gains, scores, some)
+        _unpack(panel, data.rows, some, scores, some)
         for r in range(len(some)):
             seen[first + r] = count
     return len(picks), count, room, mistakes, loss

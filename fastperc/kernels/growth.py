@@ -50,7 +50,7 @@ def _below(draws: Draws, count: int) -> int:
     return intp((scrambled(draws.state[0]) >> u64(32)) * u64(count) >> u64(32))
 
 
-@kernel
+@helper
 def _draw_cut(draws: Draws, cuts: Array, cross: int, depth: int) -> tuple[int, int, int]:
     """One that parts two random rows and, if a few attempts find such, that the cross does not have yet."""
     j = low = high = 0
@@ -85,7 +85,6 @@ def draw_cuts(draws: Draws, cuts: Array, kept: int) -> None:
 
 @helper
 def _pack_errors(odds: Array, labels: Array, k: int, start: int, errors: Array) -> None:
-    widest_vectors()
     for i in range(u64(len(errors))):
         row = u64(start) + i
         chance = 1 - 1 / (1 + odds[u64(k), row])
@@ -170,6 +169,7 @@ def grow(draws: Draws, labels: Array, odds: Array, tries: int, scratch: Scratch,
 @kernel
 def sum_errors(bins: Array, labels: Array, odds: Array, k: int, scratch: Scratch, out: Array) -> None:
     """The gradient and the curvature on class k, as `out[input, bin]`."""
+    widest_vectors()
     _pack_errors(odds, labels, k, 0, scratch.errors)
     for j in range(len(out)):
         _sum_by_cell(bins[j], scratch.errors, scratch.sums, BINS)
@@ -180,6 +180,7 @@ def sum_errors(bins: Array, labels: Array, odds: Array, k: int, scratch: Scratch
 @kernel
 def rate_pairs(grouped: Array, labels: Array, odds: Array, k: int, scratch: Scratch, merits: Array) -> None:
     """How much of the error on class k each pair of grouped inputs explains, beyond chance."""
+    widest_vectors()
     _pack_errors(odds, labels, k, 0, scratch.errors)
     for a in range(u64(len(grouped))):
         for b in range(a):

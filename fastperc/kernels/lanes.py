@@ -128,10 +128,15 @@ class ShortLanes(Lanes):
         builder.store(builder.add(builder.load(accumulator), pairs), accumulator)
 
     def totals(self, accumulators: list[Any]) -> list[Any]:
-        builder, wide = self.builder, ir.VectorType(I64, self.count // 2)
-        name = f"llvm.vector.reduce.add.{_suffix(wide)}"
-        sums = (self.call(name, I64, builder.sext(builder.load(one), wide)) for one in accumulators)
-        return [builder.sitofp(total, ir.DoubleType()) for total in sums]
+        return [self._total(self.builder.load(accumulator)) for accumulator in accumulators]
+
+    def _total(self, sums: Any) -> Any:
+        """Sixteen sums still fit int32, but their total may not."""
+        builder, wide = self.builder, ir.VectorType(I64, 16)
+        while (half := sums.type.count // 2) >= wide.count:
+            sums = builder.add(self.pick(sums, range(half)), self.pick(sums, range(half, 2 * half)))
+        total = self.call(f"llvm.vector.reduce.add.{_suffix(wide)}", I64, builder.sext(sums, wide))
+        return builder.sitofp(total, ir.DoubleType())
 
 
 def _suffix(vector_type: Any) -> str:

@@ -17,6 +17,7 @@ from fastperc.kernels.simd import assume, prefetch, widest_vectors
 from fastperc.kernels.state import (
     LEAST_SCALE,
     Binary,
+    BinaryOrJoint,
     Gains,
     Joint,
     OneVsRest,
@@ -33,8 +34,9 @@ Storage = FeatureRows | Screened
 Outcome = tuple[int, int, float]  # mistakes, updates and loss
 
 
+@helper
 def update_binary(
-    strategy: OneVsRest,
+    strategy: OneVsRest | BinaryOrJoint,
     rows: Storage,
     visit: Visit,
     targets: Targets,
@@ -57,8 +59,9 @@ def update_binary(
     return mistakes, updates, loss
 
 
+@helper
 def update_joint(
-    strategy: Joint, rows: Storage, visit: Visit, targets: Targets, model: Weights, rule: Rule, gains: Gains | None
+    strategy: Strategy, rows: Storage, visit: Visit, targets: Targets, model: Weights, rule: Rule, gains: Gains | None
 ) -> Outcome:
     """The multiclass perceptron: add the row to its class, and take it from the best wrong one."""
     best_wrong = rival_score(model.scores, visit.label)
@@ -97,7 +100,7 @@ def learn(
     scale, scaled_clock = model.decay[0], model.decay[1]
     for k in range(len(model.scores)):
         _weights_changed(rows, model, k, gains)
-    while done <= last and scale >= LEAST_SCALE and not model.full[0]:
+    while done <= last and scale >= LEAST_SCALE and model.room[0] > 0:
         i = order[done]
         coming = order[min(done + ahead, last)]
         look_ahead(rows, order[min(done + 2 * ahead, last)], order[min(done + 2, last)], model.weights)
@@ -124,9 +127,23 @@ def learn(
     return done, mistakes, updates, losses
 
 
+def _update_either(
+    strategy: BinaryOrJoint,
+    rows: Storage,
+    visit: Visit,
+    targets: Targets,
+    model: Weights,
+    rule: Rule,
+    gains: Gains | None,
+) -> Outcome:
+    if len(model.scores) == 1:
+        return update_binary(strategy, rows, visit, targets, model, rule, gains)
+    return update_joint(strategy, rows, visit, targets, model, rule, gains)
+
+
 @by_type
 def _update(strategy: Any, *args: Any) -> Any:
-    return update_joint if class_of(strategy) is Joint else update_binary
+    return {Joint: update_joint, BinaryOrJoint: _update_either}.get(class_of(strategy), update_binary)
 
 
 @by_type

@@ -83,7 +83,6 @@ def _settle_feature(j: np.uint64, penalty: Penalty, weights: Array, sums: Array,
 def _settle_dense(
     rows: Array, i: int, gains: Gains | None, penalty: Penalty, weights: Array, sums: Array, clock: int
 ) -> None:
-    widest_vectors()
     since = penalty.settled[0]
     paid = penalty.paid
     averaged = sums.size > 0
@@ -120,4 +119,5 @@ settle = by_layout(_settle_dense, _settle_sparse)  # the weights that row i read
 
 @kernel
 def settle_all(rows: FeatureRows, penalty: Penalty, weights: Array, sums: Array, clock: int) -> None:
+    widest_vectors()
     settle(rows, -1, None, penalty, weights, sums, clock)

@@ -4,7 +4,7 @@ import math
 
 from fastperc.base.arrays import Array
 from fastperc.kernels.jit import helper
-from fastperc.kernels.simd import highest, widest_vectors
+from fastperc.kernels.simd import highest
 
 
 @helper
@@ -30,7 +30,6 @@ def rival_score(scores: Array, label: int) -> float:
 @helper
 def rival_with(scores: Array, label: int, score: float) -> int:
     """The first class other than `label` that has this score."""
-    widest_vectors()
     rival = len(scores) - 1
     for k in range(len(scores)):
         rival = min(rival, k if (scores[k] == score) & (k != label) else len(scores))

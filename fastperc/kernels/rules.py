@@ -14,10 +14,15 @@ from fastperc.kernels.state import Gains
 
 
 class Perceptron(NamedTuple):
+    """The step is 1 or, if it is logistic, the probability that the scores give to the wrong side."""
+
     margin: float
+    log_odds: float = 0.0  # that a lead of 1 stands for, if the step is logistic
 
     def step(self, loss: float, moved: int, rows: FeatureRows, i: int, gains: Gains | None) -> float:
-        return 1.0
+        if not self.log_odds:
+            return 1.0
+        return 1.0 / (1.0 + math.exp((self.margin - loss) * self.log_odds))
 
 
 class PassiveAggressive(NamedTuple):
@@ -33,24 +38,14 @@ class PassiveAggressive(NamedTuple):
         return min(self.cap, loss / norm) if norm > 0 else 0.0
 
 
-class Logistic(NamedTuple):
-    """The step is the probability that the scores give to the wrong side."""
-
-    margin: float
-    unit: float  # the log odds that a lead of 1 stands for
-
-    def step(self, loss: float, moved: int, rows: FeatureRows, i: int, gains: Gains | None) -> float:
-        return 1.0 / (1.0 + math.exp((self.margin - loss) * self.unit))
-
-
-Rule = Perceptron | PassiveAggressive | Logistic
+Rule = Perceptron | PassiveAggressive
 
 # Each takes the margin, counted in the weights' unit, the learning rate, and that unit.
 RULES: dict[str, Callable[[float, float, float], Rule]] = {
     "perceptron": lambda margin, lr, unit: Perceptron(margin),
     "pa1": lambda margin, lr, unit: PassiveAggressive(margin, lr, 0.0),
     "pa2": lambda margin, lr, unit: PassiveAggressive(margin, math.inf, 0.5 / (lr * unit)),
-    "logistic": lambda margin, lr, unit: Logistic(margin, unit),
+    "logistic": lambda margin, lr, unit: Perceptron(margin, unit),
 }
 
 

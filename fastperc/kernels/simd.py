@@ -55,10 +55,7 @@ def dot_tile(classes: int, lanes: int) -> Any:
 
 
 def row_mixer(lanes: int) -> Any:
-    """Make `f(values, indices, start, stop, matrix, out)`: the sum of `values[p] * matrix[indices[p]]`.
-
-    Without indices, p itself is the index, and zeros are skipped.
-    """
+    """Make `f(values, indices, start, stop, matrix, out)`: the sum of `values[p] * matrix[indices[p]]`."""
 
     @intrinsic
     def mix(_: Any, values: Any, indices: Any, start: Any, stop: Any, matrix: Any, out: Any) -> Any:
@@ -68,14 +65,9 @@ def row_mixer(lanes: int) -> Any:
             def columns(k: Any, mask: Any) -> None:
                 total = v.accumulator()
                 with cgutils.for_range_slice(builder, args[2], args[3], I64(1)) as (p, _):
-                    value = v.number(values, args[0], p)
-                    j, wanted = p, builder.fcmp_unordered("!=", value, value.type(0))
-                    if indices != types.none:
-                        j = builder.zext(builder.load(v.address(indices, args[1], p)), I64)
-                        wanted = cgutils.true_bit
-                    with builder.if_then(wanted):
-                        row = v.load(v.address(matrix, args[4], j, k), v.dtype, mask)
-                        v.add_product(total, v.splat(value), row)
+                    j = builder.zext(builder.load(v.address(indices, args[1], p)), I64)
+                    row = v.load(v.address(matrix, args[4], j, k), v.dtype, mask)
+                    v.add_product(total, v.splat(v.number(values, args[0], p)), row)
                 v.store(builder.load(total), v.address(out, args[5], k), mask)
 
             v.sweep(v.size(matrix, args[4], 1), columns)
@@ -139,6 +131,45 @@ def multiply(_: Any, rows: Any, picks: Any, matrix: Any, out: Any, places: Any) 
         v.sweep(v.size(matrix, args[2], 1), columns)
 
     return types.void(rows, picks, matrix, out, places), build
+
+
+@intrinsic
+def vector_dot(_: Any, vector: Any, matrix: Any, k: Any) -> Any:
+    """The dot product of a vector with as much of row k."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        v = Lanes(context, builder, types.float64, 16)
+        total = v.accumulator()
+
+        def step(j: Any, mask: Any) -> None:
+            factors = v.address(vector, args[0], j), v.address(matrix, args[1], args[2], j)
+            v.add_product(total, *(v.load(factor, v.dtype, mask) for factor in factors))
+
+        v.sweep(v.size(vector, args[0], 0), step)
+        return v.totals([total])[0]
+
+    return types.float64(vector, matrix, types.intp), build
+
+
+@intrinsic
+def sum_of_squares(_: Any, rows: Any, i: Any, gain: Any, centre: Any) -> Any:
+    """The sum of `gain * (x - centre) ** 2` over row i. The gain and the centre may both be `None`."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        v = Lanes(context, builder, types.float64, 16)
+        total = v.accumulator()
+
+        def step(j: Any, mask: Any) -> None:
+            x = scaled = v.load(v.address(rows, args[0], args[1], j), rows.dtype, mask)
+            if gain != types.none:
+                x = builder.fsub(x, v.load(v.address(centre, args[3], j), v.dtype, mask))
+                scaled = builder.fmul(x, v.load(v.address(gain, args[2], j), v.dtype, mask))
+            v.add_product(total, scaled, x)
+
+        v.sweep(v.size(rows, args[0], 1), step)
+        return v.totals([total])[0]
+
+    return types.float64(rows, types.intp, gain, centre), build
 
 
 @intrinsic
@@ -216,7 +247,7 @@ def prefetch(_: Any, array: Any, start: Any, count: Any) -> Any:
 
 @intrinsic
 def widest_vectors(_: Any) -> Any:
-    """Let LLVM vectorise the calling function with 512-bit registers, which it shuns on Intel."""
+    """Let LLVM vectorise the calling kernel with 512-bit registers, which it shuns on Intel."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite's `add` knows no such key

@@ -35,7 +35,7 @@ class Weights(NamedTuple):
     bias_sums: Array
     offset: Array  # the weights' product with the centre
     scores: Array  # of the current row
-    full: Array  # one flag: int16 weights must be widened before the next row
+    room: Array  # one count: the steps that surely fit in int16 weights. At 0 they must be widened before the next row
     # L2 shrinks all weights at once through a factor on them. This holds that factor, and the sum of
     # its values so far, which takes the clock's place in `sums`. Without L2 they are 1 and the clock.
     decay: Array
@@ -74,7 +74,14 @@ class Binary(NamedTuple):
     weigh_rest: bool = True
 
 
-Strategy = Joint | OneVsRest | Binary
+class BinaryOrJoint(NamedTuple):
+    """Whichever suits the number of classes, so that one compiled loop serves both."""
+
+    first: int = 1
+    weigh_rest: bool = True
+
+
+Strategy = Joint | OneVsRest | Binary | BinaryOrJoint
 
 
 @helper

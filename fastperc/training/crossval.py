@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastperc.base.notes import progress
-from fastperc.base.parts import Local, only
+from fastperc.base.parts import Local, local_part
 from fastperc.base.system import cores
 from fastperc.base.threads import lazy_map
 from fastperc.errors import DataError, SettingsError
@@ -21,7 +21,7 @@ from fastperc.model.scoring import errors_and_accuracy
 from fastperc.settings import METRICS, Settings, checked, flag
 from fastperc.tables.examples import Examples
 from fastperc.tables.inputs import Input
-from fastperc.tables.loading import Loaded, load_training
+from fastperc.tables.loading import load_training
 from fastperc.training import splits
 from fastperc.training.run import Run
 from fastperc.training.setup import Job, set_up
@@ -105,12 +105,6 @@ def grid_points(fixed: Mapping[str, object], grid: Mapping[str, Sequence[object]
     return [Point(choice, own, Settings.of(**own)) for choice, own in zip(choices, given, strict=True)]
 
 
-def local_examples(loaded: Loaded) -> Examples:
-    examples = only(loaded.examples)
-    assert examples is not None
-    return examples
-
-
 def _at_once(examples: Examples, points: Sequence[Point], threads: int) -> int:
     """How many folds to train together. Streamed rows, and a kernel's scores, fill the memory budget once."""
     columns = len(examples.schema.columns.features) if examples.schema.columns else 0
@@ -176,5 +170,5 @@ def cross_validate(
     """
     points = grid_points(settings, grid or {})
     given = Input.of(computed(X), computed(y), computed(sample_weight))
-    examples = local_examples(load_training(given, points[0].settings))
+    examples = local_part(load_training(given, points[0].settings).examples)
     return Search(examples, list(candidates(examples, points, folds)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastperc.base.arrays import Array, Coded
 from fastperc.kernels.jit import helper
-from fastperc.kernels.simd import code_mixer, dot_tile, prefetch, widest_vectors
+from fastperc.kernels.simd import code_mixer, dot_tile, prefetch
 from fastperc.kernels.state import Gains, Index, u64
 
 _dot_values = dot_tile(1, 16)
@@ -92,7 +92,6 @@ def _slot_sum(rows: Coded, i: int, weights: Array) -> float:
 
 
 def axpy(rows: Coded, i: int, gains: Gains, step: float, weights: Array, k: int) -> None:
-    widest_vectors()
     for j in range(u64(rows.values.shape[1])):
         weights[j, u64(k)] += step * (gains.gain[j] * rows.values[u64(i), j])
     for slot in range(_slots(rows)):

@@ -7,11 +7,12 @@ from numba import types
 
 from fastperc.base.arrays import Array
 from fastperc.kernels.jit import by_type, helper
-from fastperc.kernels.simd import add_any_order, dot_tile, prefetch, widest_vectors
+from fastperc.kernels.simd import dot_tile, prefetch, sum_of_squares, vector_dot
 from fastperc.kernels.state import Gains, Weights, u64
 
 TILE = 5
 SHORT_PEAK = 32767 - 255  # one more step still fits in int16
+_LEAST_ROOM = 8  # steps; with less, looking at the weights so often would cost more than widening them
 SHORT_WIDTH = 4096  # each of 16 or more int32 lanes sums at most 256 products under 2^23
 _dot_one, _dot_tile = dot_tile(1, 16), dot_tile(TILE, 16)
 
@@ -44,7 +45,6 @@ def dots(rows: Array, i: int, coming: int, weights: Array, out: Array) -> None:
 
 @helper
 def axpy(rows: Array, i: int, gains: Gains | None, step: float, weights: Array, k: int) -> None:
-    widest_vectors()
     own_step = weights.dtype.type(step)
     for j in range(u64(rows.shape[1])):
         if gains is None:
@@ -55,40 +55,32 @@ def axpy(rows: Array, i: int, gains: Gains | None, step: float, weights: Array, 
 
 @helper
 def squared_norm(rows: Array, i: int, gains: Gains | None) -> float:
-    widest_vectors()
-    total = 0.0
-    for j in range(u64(rows.shape[1])):
-        x = rows[u64(i), j]
-        if gains is None:
-            total = add_any_order(total, np.float64(x) * x)
-        else:
-            total = add_any_order(total, gains.gain[j] * (x - gains.centre[j]) * (x - gains.centre[j]))
-    return total
+    if gains is None:
+        return sum_of_squares(rows, i, None, None)
+    return sum_of_squares(rows, i, gains.gain, gains.centre)
 
 
 @helper
 def centre_dot(rows: Array, gains: Gains, weights: Array, k: int) -> float:
-    widest_vectors()
-    total = 0.0
-    for j in range(len(gains.centre)):
-        total = add_any_order(total, gains.centre[j] * weights[u64(k), j])
-    return total
+    return vector_dot(gains.centre, weights, k)
 
 
-def refresh(rows: Array, model: Weights, k: int) -> None:
-    if _could_overflow(model.weights, k):
-        model.full[0] = True
-
-
-def _short_could_overflow(weights: Array, k: int) -> np.bool_:
-    widest_vectors()
-    peak = np.int16(0)
-    for j in range(weights.shape[1]):
-        peak = max(peak, np.int16(abs(weights[u64(k), j])))
-    return peak > SHORT_PEAK
+def _count_step(model: Weights) -> None:
+    """Look at the weights only when the steps that surely fitted are used up."""
+    model.room[0] -= 1
+    if model.room[0] == 0:
+        peak = np.int16(0)
+        flat: Any = model.weights.flat
+        for j in range(u64(model.weights.size)):
+            peak = max(peak, np.int16(abs(flat[j])))
+        room = (SHORT_PEAK - peak) // 255
+        model.room[0] = room if room >= _LEAST_ROOM else 0
 
 
 @by_type
-def _could_overflow(weights: Any, k: Any) -> Any:
-    """Whether one more step could overflow the weights of class k."""
-    return _short_could_overflow if weights.dtype == types.int16 else lambda weights, k: False
+def _count_if_short(model: Any) -> Any:
+    return _count_step if model[0].dtype == types.int16 else lambda model: None
+
+
+def refresh(rows: Array, model: Weights, k: int) -> None:
+    _count_if_short(model)

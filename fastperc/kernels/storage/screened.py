@@ -14,10 +14,11 @@ from fastperc.kernels.jit import by_type, class_of, helper, kernel
 from fastperc.kernels.rivals import largest, rival_score
 from fastperc.kernels.simd import add_any_order, dot_tile, widest_vectors
 from fastperc.kernels.state import LEAST_SCALE, Gains, Joint, OneVsRest, Strategy, Visit, Weights, score_of, u64
+from fastperc.kernels.steps import Step, multiple
 from fastperc.kernels.storage import dense
 
 _dot_wide = dot_tile(1, 64)
-STEPS = 32767  # of an int16 sketch, on each side of 0
+SKETCH_PEAK = 32767  # of an int16 sketch, on each side of 0
 
 
 class Screened(NamedTuple):
@@ -27,12 +28,14 @@ class Screened(NamedTuple):
     error: float  # the most that a score can be off, per unit of the absolute sum of `weights`
     weights: Array  # float32: the true weights times `unit`
     doubt: Array  # per class: the most that its score can be off
+    # If the integers count this step, `exact` is room for one row. Working a row out beats fetching it from memory.
+    step: Step | None = None
 
 
 def error_bound(width: int, peak: float, sketched: bool) -> float:
     """`Screened.error` for integers up to `peak`.
 
-    A term of a float32 dot product is rounded once as a weight, once as a product, once per step of
+    A term of a float32 dot product is rounded once as a value, once as a weight, once as a product, once per step of
     its lane (width / 16, rounded up) and at most 6 times as the lanes are added. A sketch is off by half
     a step. The spare factor covers second-order terms, the float32 sum of the weights, and float64's
     own rounding.
@@ -56,11 +59,11 @@ def dots(rows: Screened, i: int, coming: int, weights: Array, out: Array) -> Non
 
 
 def axpy(rows: Screened, i: int, gains: Gains | None, step: float, weights: Array, k: int) -> None:
-    dense.axpy(rows.exact, i, gains, step, weights, k)
+    dense.axpy(rows.exact, _place(rows.step, i), gains, step, weights, k)
 
 
 def squared_norm(rows: Screened, i: int, gains: Gains | None) -> float:
-    return dense.squared_norm(rows.exact, i, gains)
+    return dense.squared_norm(rows.exact, _place(rows.step, i), gains)
 
 
 def centre_dot(rows: Screened, gains: Gains, weights: Array, k: int) -> float:
@@ -68,7 +71,6 @@ def centre_dot(rows: Screened, gains: Gains, weights: Array, k: int) -> float:
 
 
 def refresh(rows: Screened, model: Weights, k: int) -> None:
-    widest_vectors()
     size = np.float32(0)
     for j in range(len(rows.unit)):
         weight = np.float32(model.weights[u64(k), j] * rows.unit[j])
@@ -85,15 +87,33 @@ def refine(rows: Screened, visit: Visit, model: Weights, strategy: Strategy, mar
 
 
 @helper
+def _place(step: Step | None, i: int) -> int:
+    """Of row i, in `exact`."""
+    return i if step is None else 0
+
+
+@helper
+def _work_out(step: Step | None, rows: Screened, i: int) -> None:
+    """Have row i in `exact`. A row is refined before it is learned from, so this serves its update too."""
+    if step is not None:
+        for j in range(len(rows.unit)):
+            rows.exact[0, j] = multiple(step, np.float64(rows.rough[u64(i), j]))
+
+
+@helper
 def _make_exact(rows: Screened, visit: Visit, model: Weights, k: int) -> None:
-    model.scores[k] = score_of(model, visit, k, dense.dot(rows.exact, visit.i, model.weights, k))
+    model.scores[k] = score_of(model, visit, k, dense.dot(rows.exact, _place(rows.step, visit.i), model.weights, k))
 
 
 def _refine_each(strategy: OneVsRest, rows: Screened, visit: Visit, model: Weights, margin: float) -> None:
     """Each score that is not surely over the margin, on its right side."""
+    is_at_hand = False
     for k in range(len(model.scores)):
         y = 1.0 if visit.label == strategy.first + k else -1.0
         if not y * model.scores[k] > margin + visit.scale * rows.doubt[k]:
+            if not is_at_hand:
+                _work_out(rows.step, rows, visit.i)
+                is_at_hand = True
             _make_exact(rows, visit, model, k)
 
 
@@ -103,6 +123,7 @@ def _refine_joint(strategy: Joint, rows: Screened, visit: Visit, model: Weights,
     rival = rival_score(model.scores, visit.label)
     if model.scores[visit.label] - rival > margin + doubt:
         return
+    _work_out(rows.step, rows, visit.i)
     for k in range(len(model.scores)):
         if k == visit.label or not model.scores[k] < rival - doubt:
             _make_exact(rows, visit, model, k)

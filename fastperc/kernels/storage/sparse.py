@@ -8,7 +8,7 @@ import numpy as np
 
 from fastperc.base.arrays import Array, Csr
 from fastperc.kernels.jit import helper
-from fastperc.kernels.simd import add_any_order, prefetch, row_mixer, widest_vectors
+from fastperc.kernels.simd import prefetch, row_mixer
 from fastperc.kernels.state import Gains, u64
 
 _mix = row_mixer(16)
@@ -78,14 +78,13 @@ def axpy(rows: Csr, i: int, gains: Gains | None, step: float, weights: Array, k:
 
 @helper
 def squared_norm(rows: Csr, i: int, gains: Gains | None) -> float:
-    widest_vectors()
     total = 0.0
     for p in range(u64(rows.starts[i]), u64(rows.starts[i + 1])):
         j, x = u64(rows.indices[p]), rows.values[p]
         if gains is None:
-            total = add_any_order(total, np.float64(x) * x)
+            total += np.float64(x) * x
         else:
-            total = add_any_order(total, gains.gain[j] * (x - gains.centre[j]) * (x - gains.centre[j]))
+            total += gains.gain[j] * (x - gains.centre[j]) * (x - gains.centre[j])
     if gains is not None:
         total += _norm_of_zeros(rows, i, gains)
     return total

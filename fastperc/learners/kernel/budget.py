@@ -23,12 +23,12 @@ def stand_ins(state: KernelState, rows: Rows, picks: Array, barred: Array, threa
     found = gram.Neighbours(np.zeros(len(picks), np.int64), np.full(len(picks), np.inf))
 
     def search(part: slice) -> None:
-        panel = new_panel(rows, state.support, state.scaling, state.class_count)
+        panel = new_panel(rows, state.support, state.counted_scaling, state.class_count)
         some = gram.Neighbours(found.rows[part], found.gaps[part])
-        gram.nearest(rows, picks[part], state.scaling.gains, panel, state.measured, barred[part], some)
+        gram.nearest(rows, picks[part], state.counted_scaling.gains, panel, state.measured, barred[part], some)
 
     parallel_map(search, spans(len(picks), 4 * panel_size(rows.shape[1])), threads)
-    own_norms, norms = measured(take(rows, picks), state.scaling).norms, state.measured.norms[found.rows]
+    own_norms, norms = measured(take(rows, picks), state.counted_scaling).norms, state.measured.norms[found.rows]
     products = (norms - found.gaps) / 2
     shares = state.similarity(products, own_norms, norms) / state.similarity(norms, norms, norms)
     return found.rows, np.nan_to_num(np.maximum(shares, 0), posinf=0)
@@ -98,8 +98,8 @@ class FullBudget:
         )
         weights = frozen(block.weights[picks]) if len(block.weights) else block.weights
         _, total, _, mistakes, loss = gram.correct(
-            measured(rows, state.scaling), frozen(np.arange(count)), state.scaling.gains,
-            new_panel(rows, rows, state.scaling, state.class_count), state.shape,
+            measured(rows, state.counted_scaling), frozen(np.arange(count)), state.counted_scaling.gains,
+            new_panel(rows, rows, state.counted_scaling, state.class_count), state.shape,
             Targets(frozen(block.labels[picks]), weights, self.class_weights), self.margin, ledger, 0,
             np.zeros(count, np.int64), 0,
         )  # fmt: skip

@@ -36,7 +36,8 @@ class KernelLearner:
         if not data.resident or data.total * (start.class_count + 6) * 8 > data.examples.memory // 2:
             raise DataError("--kernel needs all rows and their scores in memory. Raise --memory, or train on a sample.")
         self.data, self.settings = data, settings
-        self.block = block = next(data.blocks())
+        whole = next(data.blocks())
+        self.block = block = whole._replace(rows=start.in_steps(whole.uncoded, settings.threads))
         self.threads = threads_for(data.count * (row_size(block.uncoded) + 100) * 16, settings.threads)
         self.slots = _slots_of_known_rows(start, block.uncoded)
         has_new_rows = (self.slots < 0).all()
@@ -45,12 +46,13 @@ class KernelLearner:
             self.slots = _slots_of_known_rows(start, block.uncoded)
         self.start = start
         self.clock, self.converged = start.clock, start.converged
-        self.measured = measured(block.uncoded, start.scaling)
+        self.measured = measured(block.uncoded, start.counted_scaling)
         self.targets = Targets(block.labels, block.weights, class_weights)
         self.sides = 2 if start.outputs == 1 else 1  # two classes have two scores, equal and opposite
         self.margin = settings.margin_for(start.scaling.kind) / start.unit * self.sides
         self.panels = [
-            new_panel(block.uncoded, block.uncoded, start.scaling, start.class_count) for _ in range(self.threads)
+            new_panel(block.uncoded, block.uncoded, start.counted_scaling, start.class_count)
+            for _ in range(self.threads)
         ]
         made = gram.Corrections(np.zeros(0, np.int64), np.zeros((0, 2), np.int64), np.zeros(0))
         stand_ins = np.where(self.slots >= 0, np.arange(data.total), -1)
@@ -68,7 +70,7 @@ class KernelLearner:
 
     def _call_catch_up(self, panel: gram.Panel, picks: Array, seen: Array) -> None:
         gram.catch_up(
-            self.block.uncoded, picks, self.start.scaling.gains, panel, self.start.shape, self.measured,
+            self.block.uncoded, picks, self.start.counted_scaling.gains, panel, self.start.shape, self.measured,
             self.ledger.made, seen, self.count, self.ledger.scores, picks,
         )  # fmt: skip
 
@@ -97,7 +99,7 @@ class KernelLearner:
         before = self.count
         room = max(0, self.settings.budget - self.support_count)
         done, self.count, left, mistakes, loss = gram.correct(
-            self.measured, picks, self.start.scaling.gains, self.panels[0], self.start.shape, self.targets,
+            self.measured, picks, self.start.counted_scaling.gains, self.panels[0], self.start.shape, self.targets,
             self.margin, self.ledger, before, seen, room,
         )  # fmt: skip
         self.ledger.visits[before : self.count] += self.clock

@@ -24,12 +24,14 @@ from fastperc.base.arrays import (
     values_of,
 )
 from fastperc.base.graph import DOUBLE, Choices, Graph, Tensor, Values
-from fastperc.base.parts import Parts, only
+from fastperc.base.parts import Parts, local_part
 from fastperc.base.stored import need, need_array
 from fastperc.features.dataset import Dataset
 from fastperc.features.scaling import Scaling, all_extents, all_moments
+from fastperc.features.steps import LEAST_STEP, MOST_STEP, as_counts, in_steps
 from fastperc.kernels import gram
 from fastperc.kernels.simd import has_byte_products
+from fastperc.kernels.steps import Step
 from fastperc.learners.epochs import require_finite
 from fastperc.learners.protocol import Learner
 from fastperc.settings import Settings
@@ -69,12 +71,6 @@ def default_gamma(data: Parts[Dataset], scaling: Scaling, kernel: str) -> float:
     return (1.0 if kernel == "poly" else 1.5) / spread if spread > 0 else 1.0
 
 
-def _local(data: Parts[Dataset]) -> Dataset:
-    local = only(data)
-    assert local is not None  # a cluster refuses kernels before it reads a row
-    return local
-
-
 @dataclass(frozen=True)
 class KernelState:
     scaling: Scaling
@@ -92,6 +88,7 @@ class KernelState:
     clocks: Array
     clock: int = 0  # rows learned from
     converged: bool = False
+    step: Step | None = None  # the unit of the support rows, if the training rows were multiples of one
 
     @classmethod
     def blank(
@@ -99,6 +96,10 @@ class KernelState:
     ) -> "KernelState":
         kernel = str(settings.kernel)
         none = np.zeros(0, np.int64)
+        local = local_part(data)
+        # Bytes are multiplied faster, but not with gains. The linear kernel keeps to the linear trainer's sums.
+        as_bytes = as_counts(local) if scaling.gains is None and kernel != "linear" else None
+        rows = next(local.blocks()).uncoded if as_bytes is None else as_bytes.counts
         return cls(
             scaling=scaling,
             kernel=kernel,
@@ -106,27 +107,40 @@ class KernelState:
             degree=settings.degree,
             average=settings.average,
             class_count=classes,
-            support=take(next(_local(data).blocks()).uncoded, none),
+            support=take(rows, none),
             origins=none,
             rows=none,
             classes=none.reshape(0, 2),
             steps=np.zeros(0),
             clocks=none,
+            step=None if as_bytes is None else as_bytes.step,
         )
 
     def learner(self, data: Parts[Dataset], settings: Settings, class_weights: Array) -> Learner:
         from fastperc.learners.kernel.learner import KernelLearner
 
-        return KernelLearner(_local(data), settings, self, class_weights)
+        return KernelLearner(local_part(data), settings, self, class_weights)
 
     @property
     def outputs(self) -> int:
         return output_count(self.class_count)
 
+    def in_steps(self, rows: Rows, threads: int | None = 1) -> Rows:
+        """In the unit of the support rows, which is how the loops take them."""
+        return rows if self.step is None else in_steps(rows, self.step, threads)
+
+    @cached_property
+    def counted_scaling(self) -> Scaling:
+        """The scaling of such rows."""
+        if self.step is None:
+            return self.scaling
+        size, centre = sum(self.step), self.scaling.centre
+        return replace(self.scaling, peak=self.scaling.peak / size, centre=None if centre is None else centre / size)
+
     @cached_property
     def shape(self) -> gram.Rbf | gram.Poly:
         """The kernel as a function of raw products. The linear one stays whole, and so exact, on whole rows."""
-        square = self.scaling.peak**2
+        square = self.counted_scaling.peak**2
         if self.kernel == "linear":
             return gram.Poly(1.0, square, 1)
         return (
@@ -145,7 +159,7 @@ class KernelState:
 
     @cached_property
     def measured(self) -> gram.Measured:
-        return measured(self.support, self.scaling)
+        return measured(self.support, self.counted_scaling)
 
     def like_corrections(self) -> tuple[Array, Array]:
         """The first of each group of corrections with the same row and classes, and each correction's group."""
@@ -175,16 +189,18 @@ class KernelState:
     def summed(self, made: gram.Corrections, rows: Rows, picks: Array) -> Array:
         """What these corrections, with the support rows, add up to for each picked row and class."""
         out = np.zeros((len(picks), self.class_count))
-        panel = new_panel(rows, self.support, self.scaling, self.class_count)
+        panel = new_panel(rows, self.support, self.counted_scaling, self.class_count)
         seen = np.zeros(len(picks), np.int64)
         places = frozen(np.arange(len(picks)))
-        gram.catch_up(
-            rows, picks, self.scaling.gains, panel, self.shape, self.measured, made, seen, len(made.rows), out, places
-        )
+        gains = self.counted_scaling.gains
+        gram.catch_up(rows, picks, gains, panel, self.shape, self.measured, made, seen, len(made.rows), out, places)
         return out
 
     def scores(self, rows: FeatureRows, picks: Array) -> Array:
-        scores = self.summed(self.merged, uncoded(rows), picks)[:, -self.outputs :] * self.unit
+        own = uncoded(rows)
+        if self.step is not None:
+            own, picks = self.in_steps(take(own, picks)), frozen(np.arange(len(picks)))
+        scores = self.summed(self.merged, own, picks)[:, -self.outputs :] * self.unit
         require_finite(scores)
         return scores
 
@@ -229,12 +245,14 @@ class KernelState:
             return graph.row_sums(graph.add("Cast", is_on, to=DOUBLE))
 
         width = self.support.shape[1]
-        centre, factors = self.scaling.centres(width), self.scaling.factors(width) * self.scaling.peak
+        scaling = self.counted_scaling
+        centre, factors = scaling.centres(width), scaling.factors(width) * scaling.peak
 
         def scaled(rows: Tensor) -> Tensor:
             return graph.add("Mul", graph.add("Sub", rows, centre), factors)
 
-        rows = scaled(graph.beside([dense(part) for part in features]))
+        rows = graph.beside([dense(part) for part in features])
+        rows = scaled(rows if self.step is None else graph.add("Div", rows, sum(self.step)))
         support = scaled(graph.add("Cast", to_dense(self.support), to=DOUBLE))
         products = graph.add("MatMul", rows, graph.add("Transpose", support))
         if isinstance(self.shape, gram.Rbf):
@@ -257,6 +275,10 @@ class KernelState:
         need_array(self.classes, "the corrections", len(self.rows), 2, dtypes=[np.int64], below=classes)
         need_array(self.clocks, "the corrections", len(self.rows), dtypes=[np.int64], below=2**62)
         need_array(self.steps, "the corrections", len(self.rows))
+        need(
+            self.step is None or (self.kernel != "linear" and LEAST_STEP / 2 < sum(self.step) < 2 * MOST_STEP),
+            "the step",
+        )
         support = self.support
         if isinstance(support, Csr):
             need(support.shape == (len(self.origins), width), "the support rows")

@@ -7,12 +7,14 @@ from fastperc.base.threads import parallel_map, spans, threads_for
 from fastperc.features.dataset import Dataset
 from fastperc.features.scaling import part_extents
 from fastperc.features.statistics import extents_of
+from fastperc.features.steps import as_counts
 from fastperc.kernels.storage.dense import SHORT_PEAK, SHORT_WIDTH
-from fastperc.kernels.storage.screened import STEPS, Screened, error_bound, sketch
+from fastperc.kernels.storage.screened import SKETCH_PEAK, Screened, error_bound, sketch
 from fastperc.learners.linear.state import LinearState
 from fastperc.settings import Settings
 
 WORTH_NARROWING = 1 << 24  # multiplications in a whole run, below which the plain path is as good
+_CACHED_WEIGHTS = 6000  # that fit the L1 cache
 
 
 def worth_narrowing(data: Dataset, settings: Settings, outputs: int) -> bool:
@@ -35,9 +37,9 @@ def fits_int16(data: Dataset, settings: Settings, start: LinearState, class_weig
 
 
 def worth_screening(data: Dataset, classes: int) -> bool:
-    """It costs each update a second look, so it needs weights beyond the L1 cache, or long float64 rows."""
+    """It costs each update a second look, so it needs weights beyond the L1 cache, or long float rows."""
     return 32 <= data.width <= 1 << 18 and (
-        classes * data.width >= 6000 or (data.dtype == np.float64 and data.width >= 400)
+        classes * data.width >= _CACHED_WEIGHTS or (data.dtype.kind == "f" and data.width >= 400)
     )
 
 
@@ -50,14 +52,21 @@ def screened(data: Dataset, rows: Array, settings: Settings, classes: int) -> Sc
     width, is_whole = data.width, data.dtype.kind != "f"
     if not worth_screening(data, classes) or not (classes > 1 if is_whole else worth_sketching(data, settings)):
         return rows
+    weights, doubt = aligned_zeros(classes, width + -width % 16, np.float32), np.zeros(classes)
+    unit = aligned_zeros(1, width)[0]
     if is_whole:
+        unit += 1
         peak = 255.0 if data.dtype == np.uint8 else max(float(rows.max()), -float(rows.min()))
-        rough, unit = rows, np.ones(width)
-    else:
-        peak = STEPS
-        rough, unit = data.memo.get("sketch", lambda: _sketch(data, rows))
-    weights = aligned_zeros(classes, width + -width % 16, np.float32)
-    return Screened(rows, rough, unit, error_bound(width, peak, not is_whole), weights, np.zeros(classes))
+        return Screened(rows, rows, unit, error_bound(width, peak, False), weights, doubt)
+    if found := as_counts(data):
+        counts, step = found
+        one_row = aligned_zeros(1, width, rows.dtype)
+        unit += sum(step)
+        return Screened(one_row, counts, unit, error_bound(width, 255.0, False), weights, doubt, step)
+    if data.dtype == np.float32 and classes * width < _CACHED_WEIGHTS:  # a sketch would save too few bytes
+        return rows
+    rough, unit[:] = data.memo.get("sketch", lambda: _sketch(data, rows))
+    return Screened(rows, rough, unit, error_bound(width, SKETCH_PEAK, True), weights, doubt)
 
 
 def _sketch(data: Dataset, rows: Array) -> tuple[Array, Array]:
@@ -65,7 +74,7 @@ def _sketch(data: Dataset, rows: Array) -> tuple[Array, Array]:
     found = (
         part_extents(data) if data.mask is None else extents_of([(rows, frozen(np.arange(len(rows))))], data.threads)
     )
-    unit = np.maximum(found.peaks, 1e-200) / STEPS
+    unit = np.maximum(found.peaks, 1e-200) / SKETCH_PEAK
     out = np.empty(rows.shape, np.int16)
     parts = spans(len(rows), (1 << 22) // rows.shape[1])
     parallel_map(lambda part: sketch(rows[part], 1 / unit, out[part]), parts, threads_for(rows.size, data.threads))

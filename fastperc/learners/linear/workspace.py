@@ -6,14 +6,24 @@ from threading import Event
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastperc.base.arrays import Array, FeatureRows, aligned_zeros
+from fastperc.base.arrays import Array, FeatureRows, aligned_zeros, frozen
 from fastperc.base.notes import progress
 from fastperc.features.dataset import Block, Dataset
 from fastperc.kernels.jit import waited
 from fastperc.kernels.loops import learn
 from fastperc.kernels.penalty import Penalty, settle_all
 from fastperc.kernels.rules import RULES
-from fastperc.kernels.state import LEAST_SCALE, Binary, Joint, OneVsRest, Strategy, Targets, Weights
+from fastperc.kernels.state import (
+    LEAST_SCALE,
+    Binary,
+    BinaryOrJoint,
+    Gains,
+    Joint,
+    OneVsRest,
+    Strategy,
+    Targets,
+    Weights,
+)
 from fastperc.kernels.storage.screened import Screened
 from fastperc.learners.linear import fast_paths
 from fastperc.learners.linear.state import LinearState
@@ -21,9 +31,8 @@ from fastperc.settings import Settings
 
 _STRIDE = 1 << 27  # multiplications per kernel call, which keeps Ctrl-C prompt
 _AHEAD_BYTES = 10_000  # how far the prefetch runs ahead
-_CODED_BIAS_GAIN = (
-    1 / 32
-)  # coded rows share a step among many small gains, and a whole one for the bias would drown them
+# Coded rows share a step among many small gains, and a whole one for the bias would drown them.
+_CODED_BIAS_GAIN = 1 / 32
 
 
 @dataclass(slots=True)
@@ -43,11 +52,13 @@ class Workspace:
         self.count = classes.stop - classes.start
         self.clock = start.clock
         l1, l2 = settings.l1_l2
-        self.strategy = _strategy(settings, start.outputs, classes.start)
         self.rule = RULES[settings.rule](settings.margin_for(start.scaling.kind) / start.unit, settings.lr, start.unit)
         self.penalty = self._penalty() if l1 else None
         self.stride = max(1, _STRIDE // ((data.row_size + 20) * self.count * (8 if l1 else 1)))
         self.narrow = fast_paths.worth_narrowing(data, settings, start.outputs)
+        is_small = data.small and not fast_paths.worth_screening(data, start.outputs)  # one loop serves all such
+        self.strategy = _strategy(settings, start.outputs, classes.start, specialised=not (is_small or data.sparse))
+        self.gains = start.scaling.gains or (_unit_gains(data.width) if is_small else None)
         is_short = self.narrow and fast_paths.fits_int16(data, settings, start, class_weights)
         self.model = Weights(
             weights=self._laid_out(start.weights, np.int16 if is_short else np.float64),
@@ -56,7 +67,7 @@ class Workspace:
             bias_sums=np.zeros(self.count) if start.bias_sums is None else start.bias_sums[classes].copy(),
             offset=np.zeros(self.count),
             scores=np.zeros(self.count),
-            full=np.zeros(1, bool),
+            room=np.ones(1, np.int64),
             decay=np.array([1.0, start.clock]),
             keep=1.0 if l1 else 1 - l2,
             boost=1 / (1 - l2),
@@ -74,14 +85,14 @@ class Workspace:
                 self._prepare(block)
             done, mistakes, updates, loss = learn(
                 self.rows, order[at : at + self.stride], self.ahead, self.clock, self.targets, self.model,
-                self.strategy, self.rule, self.start.scaling.gains, self.penalty,
+                self.strategy, self.rule, self.gains, self.penalty,
             )  # fmt: skip
             at += done
             self.clock += done
             totals.mistakes += mistakes
             totals.updates += updates
             totals.loss += loss
-            if self.narrow and self.model.full[0]:
+            if self.narrow and self.model.room[0] <= 0:
                 self._widen()
             if self.model.keep < 1 and self.model.decay[0] < LEAST_SCALE:
                 self._rescale()
@@ -118,7 +129,7 @@ class Workspace:
     def _widen(self) -> None:
         wide = self._laid_out(None)
         wide[:] = self.model.weights[:, : wide.shape[1]]
-        self.model = self.model._replace(weights=wide, full=np.zeros(1, bool))
+        self.model = self.model._replace(weights=wide, room=np.ones(1, np.int64))
         self._prepared = None
 
     def _rescale(self) -> None:
@@ -153,7 +164,13 @@ class Workspace:
         )
 
 
-def _strategy(settings: Settings, outputs: int, first: int) -> Strategy:
-    if outputs == 1:
-        return Binary()
-    return Joint(outputs) if settings.multiclass == "joint" else OneVsRest(first)
+def _strategy(settings: Settings, outputs: int, first: int, specialised: bool) -> Strategy:
+    if outputs > 1 and settings.multiclass == "ovr":
+        return OneVsRest(first)
+    if not specialised:
+        return BinaryOrJoint()
+    return Binary() if outputs == 1 else Joint(outputs)
+
+
+def _unit_gains(width: int) -> Gains:
+    return Gains(frozen(np.ones(width)), frozen(np.zeros(width)), frozen(np.arange(0)))
