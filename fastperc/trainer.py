@@ -11,17 +11,20 @@ from typing import TYPE_CHECKING, Any
 from fastperc.base.arrays import Array
 from fastperc.base.notes import log, note
 from fastperc.errors import SettingsError, prefix_errors
+from fastperc.features.dataset import Dataset
+from fastperc.features.pipeline import announce
+from fastperc.learners.linear.state import Initial
+from fastperc.model.model import Model, computed, later_rows
+from fastperc.model.record import Record
 from fastperc.settings import Settings, checked, resumed
 from fastperc.tables.inputs import Input
 from fastperc.tables.loading import load_training
+from fastperc.training.giveaway import giveaway_notes
+from fastperc.training.run import Run
+from fastperc.training.setup import Job, set_up
 
-if TYPE_CHECKING:  # these bring Numba, which the CLI imports on another thread while the rows are read
+if TYPE_CHECKING:
     from distributed import Client
-
-    from fastperc.features.dataset import Dataset
-    from fastperc.model.model import Model
-    from fastperc.model.record import Record
-    from fastperc.training.run import Run
 
 _STREAM_HISTORY = 100  # epochs that `partial_fit` keeps the statistics of
 
@@ -106,12 +109,6 @@ class Trainer:
         else:
             loaded = load_training(given, settings, known, classes)
 
-        from fastperc.features.pipeline import announce
-        from fastperc.learners.linear.state import Initial
-        from fastperc.training.giveaway import giveaway_notes
-        from fastperc.training.run import Run
-        from fastperc.training.setup import Job, set_up
-
         if earlier and stream and len(earlier.history) >= _STREAM_HISTORY:
             earlier = replace(earlier, history=earlier.history[1 - _STREAM_HISTORY :])
         job = Job(self._given, earlier, initial and Initial(*initial), validation is not None, stream)  # type: ignore[arg-type]
@@ -129,16 +126,12 @@ class Trainer:
 
 
 def _as_model(resume: object) -> Model:
-    from fastperc.model.model import Model
-
     if not isinstance(resume, Model | str | os.PathLike):
         raise SettingsError(f"resume takes a Model or its path, not a {type(resume).__name__}.")
     return resume if isinstance(resume, Model) else Model.load(resume)
 
 
 def _other_rows(start: Record, training: Input, rows: object) -> Dataset | None:
-    from fastperc.model.model import computed, later_rows
-
     if rows is None:
         return None
     if training.matrix is None and isinstance(rows, str | os.PathLike):

@@ -13,7 +13,6 @@ def fingerprint(*paths: str | os.PathLike[str]) -> str:
     digest = xxhash.xxh3_128()
     for path in paths:
         with open(path, "rb", buffering=0) as file:
-            # Large pieces, as each waits twice for the GIL while another thread imports Numba.
             buffer = memoryview(bytearray(min(4 << 20, os.fstat(file.fileno()).st_size + 4096)))
             while size := file.readinto(buffer):
                 digest.update(buffer[:size])

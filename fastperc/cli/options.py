@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields
-from importlib import import_module
-from threading import Thread
 from typing import Any
 
 import click
@@ -16,7 +14,13 @@ Decorator = Callable[[Any], Any]
 
 
 class Command(click.Command):
-    """A command whose help lists its options in sections."""
+    """A command that works with models. Its help lists its options in sections."""
+
+    def invoke(self, ctx: click.Context) -> object:
+        from fastperc.kernels.jit import skip_extensions
+
+        skip_extensions()
+        return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
@@ -168,9 +172,3 @@ def check_outputs(output: str | None, plot: str | None, inputs: Sequence[str | N
 
         plots.check_path(plot)
         check_output(plot, [*taken, *filter(None, [output])])
-
-
-def preload() -> None:
-    """Import Numba on another thread, while this one reads."""
-    import_module("numpy")
-    Thread(target=lambda: import_module("fastperc.kernels.jit").skip_extensions(), daemon=True).start()

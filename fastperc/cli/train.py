@@ -62,7 +62,6 @@ def train(files: Sequence[str], **given: Any) -> int:
         raise click.UsageError("- stands for standard input, and for one file only.")
     options.check_outputs(output, None, inputs)  # it may replace the model that is resumed
     options.check_outputs(None, given["plot"], [*inputs, output, given["resume"]])
-    options.preload()
     from fastperc.trainer import Trainer
 
     with ExitStack() as stack:
