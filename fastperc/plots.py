@@ -14,7 +14,7 @@ from fastperc.errors import FastpercError, plain, require
 from fastperc.learners.kernel.state import KernelState
 from fastperc.model.metrics import Report
 from fastperc.model.model import Model
-from fastperc.model.reasons import Effect, effects
+from fastperc.model.reasons import Effect
 from fastperc.tables.table import TEXT
 
 require("matplotlib", "plot", "--plot")
@@ -73,7 +73,7 @@ def _learned(model: Model) -> list[tuple[float, Callable[[SubFigure], None]]]:
     """Pictures where the features are an image. Otherwise each top column's effect, and the weights of any words."""
     show = _support if model.settings.kernel else _pictures if _picture_shape(model) else _bars
     own = _weights_height(model), lambda figure: show(figure, model)
-    found = [] if _picture_shape(model) else [effect for effect in effects(model)[:_MOST_EFFECTS] if effect.size]
+    found = [] if _picture_shape(model) else [effect for effect in model.column_effects[:_MOST_EFFECTS] if effect.size]
     if not found:
         return [own]
     by_column = 0.4 + 2.6 * math.ceil(len(found) / 3), lambda figure: _effects(figure, found, model)

@@ -16,8 +16,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastperc import AutoPerceptron, Model, ModelError, SettingsError, Trainer, cross_validate
 from fastperc.base.arrays import NO_REST, Coded, frozen, to_csr
-from fastperc.features import crosses_inputs
-from fastperc.features.crosses_growth import Grids
+from fastperc.features.crosses import inputs as crosses_inputs
+from fastperc.features.crosses.growth import Grids
 from fastperc.kernels.loops import learn
 from fastperc.kernels.penalty import Penalty, settle_all
 from fastperc.kernels.rules import PassiveAggressive, Perceptron

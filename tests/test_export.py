@@ -65,7 +65,7 @@ def test_a_table_agrees_on_gaps_unseen_categories_and_the_edges_of_bins(options,
 
 
 def test_sharp_crosses_and_a_factor_of_several_slots(monkeypatch):
-    monkeypatch.setattr("fastperc.features.crosses_inputs.SLOT_LEVELS", 100)
+    monkeypatch.setattr("fastperc.features.crosses.inputs.SLOT_LEVELS", 100)
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(4000, 2))).add_prefix("x").assign(shop=rng.integers(0, 300, 4000))
     frame["shop"] = "s" + frame.shop.astype(str)

@@ -15,12 +15,12 @@ from scipy import sparse
 
 from fastperc import Model, Source, Trainer
 from fastperc.errors import DataError, ModelError
-from fastperc.features import scans, terms
-from fastperc.features import vocabulary as vocabulary_module
-from fastperc.features.characters import classify
 from fastperc.features.pipeline import Features
-from fastperc.features.terms import merge_counts, scan
-from fastperc.features.vocabulary import Vocabulary
+from fastperc.features.text import scans, terms
+from fastperc.features.text import vocabulary as vocabulary_module
+from fastperc.features.text.characters import classify
+from fastperc.features.text.terms import merge_counts, scan
+from fastperc.features.text.vocabulary import Vocabulary
 from fastperc.kernels import text as kernels
 
 TEXTS = [
@@ -429,3 +429,11 @@ def test_a_damaged_model_file_is_refused(damage):
 def test_resuming_adds_as_many_epochs_as_a_new_model_has():
     model = Trainer().fit(write("data.csv", messages()))
     assert len(Trainer().fit("data.csv", resume=model).history) == 2 * len(model.history) == 20
+
+
+def test_a_bare_list_of_sentences_is_told_from_paths():
+    model = Trainer().fit(write("messages.csv", messages()))
+    with pytest.raises(DataError, match="pass texts in a frame"):
+        model.predict(["It was a fine film."])
+    with pytest.raises(DataError, match=r"^my new rows.csv: no such file\.$"):
+        model.predict(["my new rows.csv"])

@@ -17,6 +17,7 @@ WORKBOOK_BYTES = 1 << 30  # unpacked
 SHEET_CELLS = 20_000_000  # from A1 to the last row and column in use
 JSON_DEPTH = 32
 CELLS_PER_BYTE = 50  # where a format may leave cells out, once there are over `SHEET_CELLS` of them
+NO_BUDGET = 1 << 62  # in place of a memory budget
 
 
 def check(count: int, limit: int, what: str, where: str = "") -> None:

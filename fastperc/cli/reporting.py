@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from fastperc.base.parts import Local, only
 from fastperc.cli import describe
@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from fastperc.training.run import Figures, Run
 
 _ACCURACIES = {"train_accuracy": "training", "validation_accuracy": "validation", "test_accuracy": "test"}
+
+
+class Judged(NamedTuple):
+    report: Report
+    rows: str  # what to call them
 
 
 def introduce(run: Run) -> None:
@@ -90,7 +95,9 @@ def report_epoch(epoch: Epoch, metric: str, is_first: bool, as_json: bool) -> No
     say("  ".join(cell.rjust(len(name)) for name, cell in cells.items()))
 
 
-def conclude(run: Run, model: Model, epochs: Sequence[Epoch], setup: float, hardest: int | None, as_json: bool) -> None:
+def conclude(
+    run: Run, model: Model, judged: Judged, epochs: Sequence[Epoch], setup: float, hardest: int | None, as_json: bool
+) -> None:
     """`epochs` are those of this run, and `setup` the seconds before them."""
     from fastperc.model import metrics
 
@@ -103,7 +110,7 @@ def conclude(run: Run, model: Model, epochs: Sequence[Epoch], setup: float, hard
         note(f"Stopped after epoch {model.history[-1].epoch}: {run.ending}.")
     if model.calibration is not None and (model.settings.calibrate or model.settings.class_weight):
         note(f"The model predicts {model.calibration.describe(model.schema.labels.names)}.")
-    report, rows = _judged(run, model)
+    report, rows = judged
     if not as_json:
         say(_accuracies(run, model, figures))
         auc = "" if report.auc is None else f"; AUC {report.auc:.4f}"
@@ -140,17 +147,16 @@ def conclude(run: Run, model: Model, epochs: Sequence[Epoch], setup: float, hard
     )
 
 
-def _judged(run: Run, model: Model) -> tuple[Report, str]:
-    """The report on the rows that the summary leads with, and their name. Only two classes are ranked."""
+def judge(run: Run, model: Model) -> Judged:
+    """The report on the rows that the summary leads with. Only two classes are ranked."""
     from fastperc.model.metrics import report
 
     data = run.test or run.validation
     name = "test rows" if run.test else "validation rows" if run.validation else "training rows"
     classes = model.schema.labels.names
     rows = Local([data]) if data else run.setup.training
-    return report(
-        model.scorer, rows, classes, model.calibration if len(classes) == 2 else None, len(classes) == 2
-    ), name
+    is_binary = len(classes) == 2
+    return Judged(report(model.scorer, rows, classes, model.calibration if is_binary else None, is_binary), name)
 
 
 def _advice(model: Model, report: Report, rows: str) -> Iterator[str]:
@@ -188,8 +194,8 @@ def _list_hardest(rows: Sequence[HardRow], model: Model) -> None:
         say_table(("file:line", "label", "predicted", "margin"), cells, left=(0, 1, 2))
 
 
-def plot(path: str, run: Run, model: Model) -> None:
+def plot(path: str, model: Model, judged: Judged) -> None:
     from fastperc import plots
 
-    plots.draw(path, model, True, _judged(run, model), True)
+    plots.draw(path, model, curves=True, report=judged, weights=True)
     note(f"Drew {path}")

@@ -87,9 +87,12 @@ def train(files: Sequence[str], **given: Any) -> int:
         model = run.model()
         if output:
             save(model, output)
-        reporting.conclude(run, model, model.history[first:], loaded - began, given["hardest"], given["as_json"])
+        judged = reporting.judge(run, model)
+        reporting.conclude(
+            run, model, judged, model.history[first:], loaded - began, given["hardest"], given["as_json"]
+        )
         if given["plot"]:
-            reporting.plot(given["plot"], run, model)
+            reporting.plot(given["plot"], model, judged)
     return 0
 
 

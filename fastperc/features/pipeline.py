@@ -13,10 +13,10 @@ from fastperc.base.notes import note, warn
 from fastperc.base.parts import Parts
 from fastperc.base.stored import need
 from fastperc.features.assembly import as_coded, as_dense, as_sparse
-from fastperc.features.crosses import REST_GAIN, Crosses
+from fastperc.features.crosses.transform import REST_GAIN, Crosses
 from fastperc.features.numbers import Numbers
 from fastperc.features.registry import TRANSFORMS
-from fastperc.features.text import Text
+from fastperc.features.text.transform import Text
 from fastperc.features.transform import Transform
 from fastperc.settings import Settings
 from fastperc.tables.examples import Examples

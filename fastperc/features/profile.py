@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fastperc.base.arrays import Array, Picks, frozen, to_dense
+from fastperc.base.limits import NO_BUDGET
 from fastperc.base.stored import need
 from fastperc.base.strings import packed
 from fastperc.tables.examples import Examples, Piece
@@ -56,7 +57,7 @@ def examples_of(schema: Schema, cells: Cells, count: int) -> Examples:
         j: Column(Format(TEXT), cells=Spelled(packed([""]), np.zeros(count, np.int32))) for j in schema.having(TEXT)
     }
     table = Table(Layout(FRAME), frozen(matrix), slots, columns, has_gaps=bool(np.isnan(matrix).any()))
-    return Examples(schema, [table], np.zeros(0, np.int16), 1 << 62)
+    return Examples(schema, [table], np.zeros(0, np.int16), NO_BUDGET)
 
 
 def _quantiles(ordered: Array) -> Array:

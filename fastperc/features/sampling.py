@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from fastperc.base.arrays import Array, frozen
+from fastperc.base.limits import NO_BUDGET
 from fastperc.base.parts import Parts
 from fastperc.kernels.order import shuffle
 from fastperc.tables.examples import Examples
@@ -15,7 +16,7 @@ T = TypeVar("T")
 _FEWEST, _MOST = 12_288, 65_536  # rows; between these, it is an eighth of all
 _MOST_CELLS = 1 << 23  # rows times columns, or times classes
 _LEAST_ROWS = 64  # however wide they are
-_MEMORY = 1 << 62  # the sample is bounded already, and the model should not depend on the budget
+_MEMORY = NO_BUDGET  # the sample is bounded already, and the model should not depend on the budget
 _SAMPLE = -3  # in place of an epoch's number
 
 

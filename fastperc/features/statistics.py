@@ -28,7 +28,8 @@ class Extents(NamedTuple):
 
     @property
     def peaks(self) -> Array:
-        return np.maximum(self.high, -self.low.astype(np.float64))
+        depths = np.negative(self.low, dtype=np.float64)
+        return np.maximum(self.high, depths, out=depths)
 
     @property
     def pivot(self) -> Array:

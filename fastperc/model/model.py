@@ -21,7 +21,7 @@ from fastperc.learners.linear.state import LinearState, empty_like
 from fastperc.learners.protocol import Scorer
 from fastperc.model import file, metrics
 from fastperc.model.calibration import Calibration, calibrated
-from fastperc.model.reasons import Explanation, effects, explanations
+from fastperc.model.reasons import Effect, Explanation, effects, explanations
 from fastperc.model.record import Record
 from fastperc.model.scoring import errors_and_accuracy, scored_data, scored_matrix, squeezed, winners
 from fastperc.settings import Settings
@@ -219,7 +219,12 @@ class Model(Record):
 
         It is empty for a model of an array or of a very wide table; see `strongest` for those, and for words.
         """
-        return {effect.column: effect.size for effect in effects(self)}
+        return {effect.column: effect.size for effect in self.column_effects}
+
+    @cached_property
+    def column_effects(self) -> list[Effect]:
+        """What `importances` ranks, with the change in the scores at each value."""
+        return effects(self)
 
     def _labelled(self, X: object, y: object) -> Dataset:
         return later_rows(self.schema, self.features, Input.of(computed(X), computed(y)), True, self.settings)

@@ -13,7 +13,6 @@ from fastperc.tables.schema import UNDECIDED, Columns
 from fastperc.tables.source import Source, is_frame
 from fastperc.tables.table import Layout, Table
 
-_UNLIMITED = 1 << 62
 _FEW_ROWS = 100
 
 
@@ -57,7 +56,7 @@ class Input:
         """Rows that the caller already holds are streamed only if their features would fill the memory."""
         rows = getattr(self.source.paths, "shape", [None])[0]
         is_tiny = isinstance(rows, int) and rows <= _FEW_ROWS  # asking the system would take longer than they do
-        return memory or (_UNLIMITED if self.matrix is not None or is_tiny else limits.default_memory())
+        return memory or (limits.NO_BUDGET if self.matrix is not None or is_tiny else limits.default_memory())
 
     def read(self, request: Request, memory: int, threads: int | None) -> list[Table]:
         if not self.is_files:

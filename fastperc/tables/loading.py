@@ -28,8 +28,12 @@ def request_for(schema: Schema | None, source: Source, needs: Needs, keep: Seque
     if schema is None:
         return Request(missing=source.markers)
     width = schema.numeric if schema.columns is None else None
-    missing = schema.missing if source.missing is None else source.markers
-    return Request(schema.columns, width, needs.labelled, needs.training, tuple(keep), missing)
+    return Request(schema.columns, width, needs.labelled, needs.training, tuple(keep), _markers(schema, source))
+
+
+def _markers(schema: Schema, source: Source) -> list[str] | None:
+    """The cells that stand for a gap: those of training, unless these rows come with their own."""
+    return schema.missing if source.missing is None else source.markers
 
 
 class Loaded(NamedTuple):
@@ -84,7 +88,7 @@ def infer_schema(
 
 
 def _conformer(schema: Schema, source: Source, needs: Needs, spelled_label: bool) -> Callable[[Table], Table]:
-    missing = schema.missing if source.missing is None else source.markers
+    missing = _markers(schema, source)
     first_index = source.first_index
 
     def conform(table: Table) -> Table:

@@ -137,7 +137,7 @@ def read_frame(
         return nullcontext(open_frame(frame, source, request))
 
     with prefix_errors("X"):
-        table = _collected(open_with, source, replace(request, formats=formats or {}), Store(1 << 62), threads)
+        table = _collected(open_with, source, replace(request, formats=formats or {}), Store(limits.NO_BUDGET), threads)
     return replace(table, origin=Origin("X", "off", partial(read_frame, frame, source, request, threads)))
 
 

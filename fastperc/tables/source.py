@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Protocol, TypeGuard
 
-from fastperc.errors import DataError, SettingsError
+from fastperc.errors import DataError, SettingsError, quoted
 
 PathLike = str | os.PathLike[str]
 WHITESPACE = " "
@@ -120,7 +120,7 @@ class Source:
         for pattern in self.patterns():
             found = [pattern] if pattern == "-" or os.path.exists(pattern) else sorted(glob.glob(pattern))
             if not found:
-                raise DataError(f"{pattern}: no such file.")
+                raise DataError(_no_such_file(pattern))
             files += found
         if not files:
             raise DataError("No file was given.")
@@ -133,6 +133,12 @@ class Source:
         folder, name = os.path.split(path)
         other = os.path.join(folder, name.replace("images", "labels").replace("idx3", "idx1"))
         return other if "images" in name and os.path.isfile(other) else None
+
+
+def _no_such_file(pattern: str) -> str:
+    if pattern.count(" ") < 2 or os.path.splitext(pattern)[1][1:].isalnum():
+        return f"{pattern}: no such file."
+    return f"{quoted(pattern)}: no such file. If it is a text, pass texts in a frame, or as [{{'column': text}}, ...]."
 
 
 def shown(path: str) -> str:

@@ -11,8 +11,8 @@ import xxhash
 from fastperc.base.notes import warn
 from fastperc.base.parts import Parts
 from fastperc.errors import SettingsError
-from fastperc.features.crosses import STYLES, can_cross, require_dense
-from fastperc.features.crosses_inputs import ranked_categories
+from fastperc.features.crosses.inputs import ranked_categories
+from fastperc.features.crosses.transform import STYLES, can_cross, require_dense
 from fastperc.features.pipeline import Features
 from fastperc.features.registry import TRANSFORMS
 from fastperc.features.sampling import on_sample

@@ -15,8 +15,8 @@ from fastperc.base.parts import Local
 from fastperc.base.system import cores
 from fastperc.base.threads import parallel_map
 from fastperc.features.categories import Categories
-from fastperc.features.crosses import STYLES, Crosses
-from fastperc.features.crosses_inputs import Inputs, Readings
+from fastperc.features.crosses.inputs import Inputs, Readings
+from fastperc.features.crosses.transform import STYLES, Crosses
 from fastperc.features.dataset import Dataset
 from fastperc.features.pipeline import Features
 from fastperc.features.transform import Transform

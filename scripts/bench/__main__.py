@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 import click
 
-from scripts.bench import cliffs, fast_paths, mnist, reading, shapes, slow, tables, text
+from scripts.bench import chart, cliffs, fast_paths, mnist, reading, shapes, slow, tables, text
 from scripts.bench.harness import WORK
 
 QUICK = [
@@ -19,7 +19,7 @@ QUICK = [
     cliffs.cliffs,
 ]
 SLOW = [
-    slow.kernel,
+    mnist.models,
     slow.memory,
     slow.cluster,
     tables.tables,
@@ -31,6 +31,7 @@ SLOW = [
     tables.keel,
     text.text,
     text.images,
+    chart.chart,
 ]
 GROUPS = {group.__name__: group for group in QUICK + SLOW}
 

@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+from collections.abc import Sequence
 from functools import cache, partial
 from operator import methodcaller
 from typing import Any
@@ -11,10 +12,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.datasets import load_iris
 from sklearn.model_selection import cross_val_score
+from sklearn.svm import SVC
 
 from fastperc import Perceptron, Trainer, cross_validate
 from scripts.bench import peers
-from scripts.bench.harness import ROOT, WORK, clock, compare, fastperc, heading, process, python, row
+from scripts.bench.chart import Point, keep_points
+from scripts.bench.harness import ROOT, WORK, clock, compare, fastperc, heading, process, python, race, row
 from scripts.mnist_to_csv import mnist
 
 CSV = [ROOT / "data" / f"mnist_{part}.csv" for part in ("train", "test")]
@@ -37,7 +40,7 @@ def main() -> None:
     X, y, floats, *_ = digits()
     high, binary, by_rows = y > 4, partial(on_test, binary=True), sparse.csr_matrix(floats)
     heading("Fitting MNIST, 30 epochs")
-    textbook = compare(
+    compare(
         "Textbook, bytes",
         lambda: Trainer(classic=True).fit(X, high),
         {
@@ -50,7 +53,6 @@ def main() -> None:
         },
         binary,
     )
-    draw_chart({name: (seconds, binary(model)) for name, (seconds, model) in textbook.items() if model is not None})
     compare(
         "Textbook, shuffled",
         lambda: Trainer(classic=True, shuffle=True).fit(X, high),
@@ -90,64 +92,65 @@ def main() -> None:
         )
 
 
-def draw_chart(found: dict[str, tuple[float, float]]) -> None:
-    """From each contender's time and accuracy."""
-    from matplotlib.figure import Figure
+def models() -> None:
+    """Each kind of model on the ten digits, beside the heavy tools."""
+    from lightgbm import LGBMClassifier
 
-    seconds = {name: time for name, (time, _) in found.items()}
-    names = sorted(seconds, key=seconds.__getitem__)
-    figure = Figure((7.5, 2.5), dpi=120, layout="constrained")
-    axes = figure.subplots()
-    bars = axes.barh(
-        names, [seconds[name] for name in names], color=["#b2182b" if n == "fastperc" else "#9fb3c8" for n in names]
-    )
-    axes.bar_label(bars, [f"{clock(seconds[name])} ({found[name][1]:.1%})" for name in names], padding=4)
-    axes.set(
-        title="MNIST, two classes, 30 epochs: time to fit (test accuracy)",
-        xticks=[],
-        xlim=(0, 1.3 * max(seconds.values())),
-    )
-    axes.invert_yaxis()
-    axes.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.savefig(WORK / "speed.png")
+    X, y, floats, *_ = digits()
+    ours = {
+        "fastperc": Trainer(),
+        "fastperc, image": Trainer(features="image"),
+        "fastperc, rbf": Trainer(kernel="rbf"),
+        "fastperc, image and rbf": Trainer(features="image", kernel="rbf"),
+    }
+    theirs = {"LightGBM": LGBMClassifier(verbose=-1, n_jobs=os.cpu_count()), "SVC": SVC(cache_size=4000)}
+    for trainer in ours.values():
+        trainer.fit(X, y)  # compiles it
+    fits = {name: partial(trainer.fit, X, y) for name, trainer in ours.items()}
+    found = race(fits | {name: partial(peer.fit, floats, y) for name, peer in theirs.items()})
+    heading("Models of MNIST", "Model", "Test accuracy", "`fit`", "Scoring the test rows")
+    points = {}
+    for name, (seconds, model) in found.items():
+        scoring, accuracy = race({name: partial(on_test, model)})[name]
+        points[name] = Point(seconds, accuracy)
+        row(name, f"{accuracy:.2%}", clock(seconds), clock(scoring))
+    keep_points("models", "MNIST, ten digits", points)
+    heading("The command with `--kernel rbf`", "Rows", "Time", "Peak memory")
+    for name, option in {"Cached": f"--cache-dir={WORK / 'cache'}", "`--no-cache`": "--no-cache"}.items():
+        run = [fastperc("train", *CSV, "--kernel", "rbf", option) for _ in range(2)][-1]
+        row(name, clock(run.seconds), f"{run.peak:.0f} MB")
 
 
 def command() -> None:
-    textbook = ["train", *CSV, "--classic", "--threshold", 4, "--json", "--cache-dir", WORK / "cache"]
+    ten_classes, cached_in = ["train", *CSV, "--json"], ["--cache-dir", WORK / "cache"]
+    textbook = [*ten_classes, "--classic", "--threshold", 4]
     script = {"Polars + scikit-learn": lambda: python(peers.SCRIPT, *CSV, "textbook")}
     (WORK / "bare.py").write_text(_BARE)
 
     def accuracy(run: Any) -> float | None:
         return run.last["test_accuracy"] if run.out else None
 
-    def fresh(*caches: str) -> Any:
+    def fresh(job: Sequence[object], *caches: str) -> Any:
         with tempfile.TemporaryDirectory(dir=WORK) as folder:
-            return fastperc(
-                *textbook[:-2], env=os.environ | {"FASTPERC_CACHE_DIR": folder} | dict.fromkeys(caches, folder)
-            )
+            return fastperc(*job, env=os.environ | {"FASTPERC_CACHE_DIR": folder} | dict.fromkeys(caches, folder))
 
     heading("The command, as a whole process")
     bare = partial(process, sys.executable, WORK / "bare.py")
     bare()
     cached = compare(
         "Textbook, cached",
-        lambda: fastperc(*textbook),
+        lambda: fastperc(*textbook, *cached_in),
         script | {"one cached Numba call": bare},
         accuracy,
     )
-    compare("Textbook, writing the cache", fresh, script, accuracy)
+    compare("Textbook, writing the cache", partial(fresh, textbook), script, accuracy)
     compare("Textbook, `--no-cache`", lambda: fastperc(*textbook, "--no-cache"), script, accuracy)
-    compare("Textbook, the very first run", lambda: fresh("NUMBA_CACHE_DIR"), script, accuracy)
+    compare("Textbook, the very first run", partial(fresh, textbook, "NUMBA_CACHE_DIR"), script, accuracy)
     default = {"Polars + scikit-learn": lambda: python(peers.SCRIPT, *CSV, "digits")}
-    compare("Ten classes, cached", lambda: fastperc(*textbook[:3], *textbook[6:]), default, accuracy)
+    compare("Ten classes, cached", lambda: fastperc(*ten_classes, *cached_in), default, accuracy)
+    compare("Ten classes, the very first run", partial(fresh, ten_classes, "NUMBA_CACHE_DIR"), default, accuracy)
     ours, theirs = (cached[name].result.peak for name in ("fastperc", *script))
-    row(
-        "Peak memory, cached",
-        f"{ours:.0f} MB",
-        *script,
-        f"{theirs:.0f} MB",
-        f"{theirs / ours:.1f}x",
-    )
+    row("Peak memory, cached", f"{ours:.0f} MB", *script, f"{theirs:.0f} MB", f"{theirs / ours:.1f}x")
 
 
 def family() -> None:

@@ -1,35 +1,15 @@
-"""The jobs of `make bench-full`: against `SVC`, beyond memory, and on a cluster."""
+"""The jobs of `make bench-full`: beyond memory, and on a cluster."""
 
 import statistics
-from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.svm import SVC
 
-from fastperc import KernelPerceptron, Model, Source, Trainer
-from scripts.bench.harness import WORK, clock, compare, fastperc, heading, race, row
+from fastperc import Model, Source, Trainer
+from scripts.bench.harness import WORK, clock, fastperc, heading, race, row
 from scripts.bench.mnist import CSV, digits, on_test
 
 CACHE = ["--cache-dir", str(WORK / "cache")]
-
-
-def kernel() -> None:
-    X, y, floats, X_test, y_test = digits()
-    ours, theirs = KernelPerceptron(), SVC(cache_size=4000)
-    heading("The kernel perceptron on MNIST")
-    compare("Fit", partial(ours.fit, X, y), {"`SVC`": partial(theirs.fit, floats, y)})
-    peer = {"`SVC`": partial(theirs.predict, X_test / 255)}
-    compare("Predict", partial(ours.predict, X_test), peer, lambda labels: np.mean(labels == y_test))
-    for name, options in {"cached": CACHE, "`--no-cache`": ["--no-cache"]}.items():
-        run = [fastperc("train", *CSV, "--kernel", "rbf", *options) for _ in range(2)][-1]
-        row(
-            f"The command, {name}",
-            f"{run.seconds:.2f} s, {run.peak:.0f} MB",
-            "",
-            "",
-            "",
-        )
 
 
 def _repeated(times: int) -> Any:

@@ -23,10 +23,12 @@ from sklearn.svm import LinearSVC
 from fastperc import Trainer
 from fastperc.base.arrays import Array
 from fastperc.features.gradients import ImageShape, image_features
+from scripts.bench.chart import Point, keep_points
 from scripts.bench.harness import WORK, clock, compare, fastperc, heading, race, row
 from scripts.bench.mnist import CSV, digits
 
 T = TypeVar("T")
+_TOKEN = r"[^\W\u4e00-\u9fff]+|\S"  # as fastText gets them: words, marks and single Chinese characters
 
 
 class Outcome(NamedTuple):
@@ -41,11 +43,11 @@ class Outcome(NamedTuple):
 class Comparison(NamedTuple):
     ours: Outcome
     fasttext: Outcome
-    svc: float  # its accuracy
+    svc: Point
 
     @property
     def best_peer(self) -> float:
-        return max(self.fasttext.accuracy, self.svc)
+        return max(self.fasttext.accuracy, self.svc.accuracy)
 
 
 def _timed(run: Callable[[], T]) -> tuple[T, float]:
@@ -96,15 +98,28 @@ def _comparison(sets: Path, name: str) -> Comparison:
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
         ours = _ours(train, test, Path(folder))
         theirs = _fasttext(train, test, Path(folder))
-    svc = make_pipeline(TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True), LinearSVC())
-    svc.fit(train["text"], train["label"].to_numpy())
-    return Comparison(ours, theirs, svc.score(test["text"], test["label"].to_numpy()))
+    svc = make_pipeline(TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, token_pattern=_TOKEN), LinearSVC())
+    _, seconds = _timed(partial(svc.fit, train["text"], train["label"].to_numpy()))
+    return Comparison(ours, theirs, Point(seconds, svc.score(test["text"], test["label"].to_numpy())))
 
 
 def _mean_accuracy(what: str, comparisons: list[Comparison]) -> None:
     ours = statistics.fmean(one.ours.accuracy for one in comparisons)
     peers = statistics.fmean(one.best_peer for one in comparisons)
     row(f"Mean accuracy, {what}", f"{ours:.2%}, against the better peer's {peers:.2%}")
+
+
+def _keep_points(comparisons: list[Comparison]) -> None:
+    by_set = {
+        "fastperc": [Point(one.ours.fit, one.ours.accuracy) for one in comparisons],
+        "fastText": [Point(one.fasttext.fit, one.fasttext.accuracy) for one in comparisons],
+        "LinearSVC": [one.svc for one in comparisons],
+    }
+    points = {
+        name: Point(statistics.geometric_mean(p.seconds for p in own), statistics.fmean(p.accuracy for p in own))
+        for name, own in by_set.items()
+    }
+    keep_points("text", f"{len(comparisons)} sets of texts, on average", points)
 
 
 def text() -> None:
@@ -127,12 +142,13 @@ def text() -> None:
             name,
             "no" if n % 2 else "yes",
             f"{ours.accuracy:.1%} / {theirs.accuracy:.1%}",
-            f"{svc:.1%}",
+            f"{svc.accuracy:.1%} in {clock(svc.seconds)}",
             f"{clock(ours.fit)} / {clock(theirs.fit)}",
             f"{clock(ours.predict)} / {clock(theirs.predict)}",
             f"{ours.size / 1e6:.1f} / {theirs.size / 1e6:.0f}",
         )
 
+    _keep_points(comparisons)
     heading("Text, over all sets", "Measure", "Found")
     _mean_accuracy("all sets", comparisons)
     _mean_accuracy("the sets tuned on", comparisons[::2])
@@ -142,6 +158,7 @@ def text() -> None:
     for what, ratios in {
         "Fit": [one.fasttext.fit / one.ours.fit for one in comparisons],
         "Predict": [one.fasttext.predict / one.ours.predict for one in comparisons],
+        "Fit, against `LinearSVC`": [one.svc.seconds / one.ours.fit for one in comparisons],
         "Smaller model file": [one.fasttext.size / one.ours.size for one in comparisons],
     }.items():
         row(f"{what}: geometric mean, worst set", f"{statistics.geometric_mean(ratios):.1f}x, {min(ratios):.1f}x")

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastperc.base.arrays import Array
 from fastperc.base.graph import DOUBLE, FLOAT, INT64, Graph, Tensor
-from fastperc.features.crosses_growth import Grids
-from fastperc.features.crosses_inputs import Inputs
+from fastperc.features.crosses.growth import Grids
+from fastperc.features.crosses.inputs import Inputs
 from fastperc.features.numbers import exported_numbers
 from fastperc.features.times import exported_field
 from fastperc.kernels.bins import BINS, FURTHEST, GROUPS, MISSING

@@ -17,10 +17,10 @@ from fastperc.base.parts import Parts
 from fastperc.base.stored import need, need_array
 from fastperc.errors import SettingsError, counted, listed
 from fastperc.features.categories import Categories
-from fastperc.features.crosses_export import exported_codes, exported_quantities, exported_values
-from fastperc.features.crosses_growth import Grids, grown
-from fastperc.features.crosses_inputs import Inputs, Readings, quantities_of, quantity_columns, ranked_categories
-from fastperc.features.crosses_names import Namer, bin_set, cell_sets
+from fastperc.features.crosses.export import exported_codes, exported_quantities, exported_values
+from fastperc.features.crosses.growth import Grids, grown
+from fastperc.features.crosses.inputs import Inputs, Readings, quantities_of, quantity_columns, ranked_categories
+from fastperc.features.crosses.names import Namer, bin_set, cell_sets
 from fastperc.features.sampling import on_sample, shuffled
 from fastperc.features.transform import Encoder, Segment, is_large_share
 from fastperc.kernels.bins import BAND, BINS, GROUPS, MISSING, fill_codes

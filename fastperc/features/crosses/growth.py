@@ -8,7 +8,7 @@ import numpy as np
 
 from fastperc.base.arrays import Array, frozen
 from fastperc.base.stored import need, need_array
-from fastperc.features.crosses_inputs import Inputs
+from fastperc.features.crosses.inputs import Inputs
 from fastperc.kernels.bins import BINS, GROUPS, MISSING, Lookup, list_cells
 from fastperc.kernels.growth import Draws, Scratch, count_groups, draw_cuts, grow, rate_pairs, sum_errors
 

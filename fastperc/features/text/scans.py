@@ -9,8 +9,8 @@ import numpy as np
 
 from fastperc.base.arrays import Picks, frozen
 from fastperc.base.threads import lazy_map, spans, threads_for
-from fastperc.features import terms
-from fastperc.features.terms import Scan, TermCounts, merge_counts, scan
+from fastperc.features.text import terms
+from fastperc.features.text.terms import Scan, TermCounts, merge_counts, scan
 from fastperc.kernels.text import Cells
 from fastperc.tables.examples import Examples
 from fastperc.tables.table import TEXT, Table

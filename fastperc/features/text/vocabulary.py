@@ -9,7 +9,7 @@ import numpy as np
 
 from fastperc.base.arrays import Array, Csr, csr, starts_of
 from fastperc.base.stored import need, need_array
-from fastperc.features.terms import Scan, TermCounts, add_terms, commonest, find_terms, new_table, terms_of
+from fastperc.features.text.terms import Scan, TermCounts, add_terms, commonest, find_terms, new_table, terms_of
 from fastperc.kernels import text as kernels
 from fastperc.kernels.text import LONGEST_TERM, PADDING, Terms, TermTable
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from fastperc.features.crosses_inputs import CalendarField, Inputs, quantity_columns
+from fastperc.features.crosses.inputs import CalendarField, Inputs, quantity_columns
 from fastperc.kernels.bins import BINS, MISSING, NO_EDGE
 from fastperc.tables.schema import Schema
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastperc.base.arrays import Array
 from fastperc.errors import DataError
-from fastperc.features.characters import characters_for
+from fastperc.features.text.characters import characters_for
 from fastperc.kernels import text as kernels
 from fastperc.kernels.text import LONGEST_TERM, PADDING, Cells, Slices, TermRows, Terms, TermTable
 

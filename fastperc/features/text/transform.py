@@ -13,10 +13,10 @@ from fastperc.base.parts import Parts, only
 from fastperc.base.stored import need
 from fastperc.errors import DataError, counted, listed
 from fastperc.features.margins import proposed_margin
-from fastperc.features.scans import count_terms, kept_scans, scans_of, text_size, whole_size
-from fastperc.features.terms import merge_counts
+from fastperc.features.text.scans import count_terms, kept_scans, scans_of, text_size, whole_size
+from fastperc.features.text.terms import merge_counts
+from fastperc.features.text.vocabulary import MAX_FEATURES, Matched, Vocabulary
 from fastperc.features.transform import Encoder, Plain, Segment
-from fastperc.features.vocabulary import MAX_FEATURES, Matched, Vocabulary
 from fastperc.settings import Settings
 from fastperc.tables.examples import Examples
 from fastperc.tables.schema import Schema
