@@ -143,7 +143,7 @@ def _curves(axes: Axes, model: Model) -> None:
     if model.epoch != history[-1].epoch:
         axes.axvline(model.epoch, color="black", linestyle=":", label="epoch kept")
     axes.set(title="Accuracy by epoch", xlabel="epoch")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(alpha=0.3)
     if axes.lines:

@@ -62,25 +62,6 @@ def libsvm(X, y):
     )
 
 
-def animals(rows=90, seed=0):
-    """A table with an ID, numbers, text, a gap and text labels."""
-    rng = np.random.default_rng(seed)
-    out = [["id", "mass", "coat", "legs", "class"]]
-    for n in range(rows):
-        k = n % 3
-        mass = "" if n == 7 else round(1000 * (k + 1) + rng.normal() * 150, 1)
-        out.append(
-            [
-                n + 100,
-                mass,
-                ["fur", "down", "scales"][k if n % 10 else 0],
-                round(k + rng.random(), 2),
-                ["cat", "hen", "ray"][k],
-            ]
-        )
-    return out
-
-
 def assert_same(a, b):
     np.testing.assert_array_equal(a.coef, b.coef)
     np.testing.assert_array_equal(a.intercept, b.intercept)
@@ -103,33 +84,3 @@ def python(code, **options):
 
 def training_rows(run):
     return run.setup.training.first(lambda data: data)
-
-
-def messages(rows=200, seed=0):
-    """Sentences, of which two words tell the label."""
-    rng = np.random.default_rng(seed)
-    filler = ["the", "a", "it", "was", "very", "quite", "film", "plot", "and", "so", "this", "story"]
-    telling = {"good": ["fine", "great", "lovely"], "bad": ["dull", "awful", "weak"]}
-    labels = rng.choice(list(telling), rows)
-    return [["label", "text"]] + [
-        [label, " ".join(rng.permutation([*rng.choice(filler, 6), *rng.choice(telling[label], 2)]))] for label in labels
-    ]
-
-
-def bookings(rows=3000, seed=0):
-    """About one in eight is cancelled, mostly at short notice and by phone. There are dates, money and gaps."""
-    rng = np.random.default_rng(seed)
-    booked = np.datetime64("2024-01-01T00:00") + rng.integers(0, 365 * 24 * 60, rows)
-    notice = rng.exponential(24, rows).round(1)
-    channel = rng.choice(["app", "phone", "web"], rows)
-    risk = -4.5 + 3.5 * (notice < 6) + 2 * (channel == "phone")
-    columns = {
-        "booking_id": 10_000 + np.arange(rows),
-        "booked": np.char.replace(booked.astype(str), "T", " "),
-        "notice": notice,
-        "fare": [f'"${fare:,.2f}"' if n % 50 else "" for n, fare in enumerate(rng.lognormal(5, 1, rows))],
-        "channel": channel,
-        "zone": rng.choice(["north", "south", "east", "west"], rows),
-        "cancelled": np.where(rng.logistic(size=rows) < risk, "yes", "no"),
-    }
-    return [list(columns), *map(list, zip(*(np.asarray(column).tolist() for column in columns.values()), strict=True))]

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import animals, assert_same, blobs, posix, process, python, table, write
+from helpers import assert_same, blobs, posix, process, python, table, write
 from sklearn import metrics
 
 from fastperc import Model, Trainer
+from scripts.examples import animals
 
 
 @pytest.fixture

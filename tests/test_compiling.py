@@ -1,14 +1,19 @@
 """How often a user waits for the compiler, and the kernels that are compiled ahead."""
 
 import os
+import signal
+import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
-from helpers import ROOT, STORAGES, blobs, bookings, messages, process, python, table, write
+from helpers import FASTPERC, ROOT, STORAGES, blobs, posix, process, python, table, write
 
 from fastperc import Trainer
 from fastperc.kernels.usual import JOBS
+from scripts.examples import bookings, messages
 
 PIXELS = """
 from scripts.mnist_to_csv import mnist
@@ -89,3 +94,18 @@ def test_the_loop_for_small_tables_gives_what_the_specialised_ones_do(rule, scal
     general, special = trainer.start(write("table.csv", table(X, y))), trainer.start(X, y)
     assert type(general.learner.parts[0].strategy) is not type(special.learner.parts[0].strategy)
     np.testing.assert_array_equal(general.finish().coef, special.finish().coef)
+
+
+@posix
+def test_ctrl_c_while_compiling_leaves_no_worker_behind():
+    write("bookings.csv", bookings(600))
+    command = [*FASTPERC, "train", "bookings.csv"]
+    with psutil.Popen(command, env=os.environ | {"NUMBA_CACHE_DIR": "kernels"}, stderr=subprocess.DEVNULL) as run:
+        while not (workers := run.children()):
+            if run.poll() is not None:
+                pytest.skip("one core has no workers")
+            time.sleep(0.01)
+        time.sleep(0.1)
+        run.send_signal(signal.SIGINT)
+        assert run.wait(60) == 130
+    assert not any(worker.is_running() for worker in workers)

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from helpers import animals, assert_same, blobs, libsvm, table, text_of, training_rows, write
+from helpers import assert_same, blobs, libsvm, table, text_of, training_rows, write
 
 from fastperc import DataError, Source, Trainer, cross_validate
 from fastperc.base import limits
+from scripts.examples import animals
 
 X, Y = blobs(4000, 12)
 

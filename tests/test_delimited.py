@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import animals, assert_same, blobs, table, text_of, write
+from helpers import assert_same, blobs, table, text_of, write
 from loaded import read, training_rows
 
 from fastperc import DataError, Source, Trainer
 from fastperc.base import limits
 from fastperc.tables.readers import delimited, streams
+from scripts.examples import animals
 
 trainer = partial(Trainer, features="plain")
 X, Y = blobs(80, 4)

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import click
 import pytest
-from helpers import ROOT, animals, bookings, messages, table, write
+from helpers import ROOT, table, write
 
 from fastperc.cli import main
+from scripts.examples import write_examples
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -26,11 +27,7 @@ def blocks(page, language):
 def test_examples_run(page, cli, mnist):
     for name, rows in {"data/mnist_train": 0, "data/mnist_test": 1, "parts/a": 2, "parts/b": 3}.items():
         write(f"{name}.csv", table(mnist[0][rows:1200:4], mnist[1][rows:1200:4], header=False))
-    write("animals.csv", animals())
-    write("messages.csv", messages())
-    write("bookings.csv", bookings())
-    write("bookings_test.csv", bookings(1000, seed=1))
-    write("new.csv", [row[:-1] for row in animals(9, seed=1)])
+    write_examples()
     for command in re.findall(r"^\$ fastperc (.*)", "".join(blocks(page, "console")), re.MULTILINE):
         cli(shlex.split(command))
     exec("\n".join(blocks(page, "python")), {})

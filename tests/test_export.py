@@ -5,10 +5,11 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
-from helpers import FIXTURES, blobs, bookings, messages, write
+from helpers import FIXTURES, blobs, write
 from scipy import sparse
 
 from fastperc import Model, ModelError, Source, Trainer
+from scripts.examples import bookings, messages
 
 
 def run(model, inputs, **options):

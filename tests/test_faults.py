@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import FASTPERC, ROOT, animals, assert_same, blobs, capped, linux, posix, process, python, table, write
+from helpers import FASTPERC, ROOT, assert_same, blobs, capped, linux, posix, process, python, table, write
 
 from fastperc import DataError, Model, Trainer
 from fastperc.base import digests, files, notes, system
+from scripts.examples import animals
 
 X, Y = blobs(3000)
 

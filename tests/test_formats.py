@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 import pytest
-from helpers import animals, assert_same, blobs, libsvm, process, table, text_of, write
+from helpers import assert_same, blobs, libsvm, process, table, text_of, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from loaded import mangled, read, training_rows
@@ -18,6 +18,7 @@ from loaded import mangled, read, training_rows
 from fastperc import DataError, Source, Trainer
 from fastperc.base.arrays import Csr, check_csr, to_dense
 from fastperc.tables.readers import streams
+from scripts.examples import animals
 
 trainer = partial(Trainer, features="plain")
 X, Y = blobs(60, 6)

@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import blobs, bookings, messages, table, write
+from helpers import blobs, table, write
 from scipy import sparse
 from sklearn import metrics
+from sklearn.datasets import load_iris
 
 from fastperc import DataError, FastpercWarning, Model, ModelError, SettingsError, Trainer, cross_validate
+from scripts.examples import bookings, messages
 
 
 @pytest.fixture
@@ -200,3 +202,19 @@ def test_resuming_keeps_a_cutoff_but_no_probabilities_that_have_become_wrong(fra
 def test_with_calibration_an_epochs_accuracy_is_that_of_predict(frame):
     model = Trainer(calibrate=True, class_weight="balanced").fit(frame[:2000], test=frame[2000:])
     assert model.history[-1].test_accuracy == model.score(frame[2000:])
+
+
+def test_without_probabilities_several_classes_are_ranked_by_their_leads():
+    X, y = load_iris(return_X_y=True)
+    model = Trainer().fit(X, y)
+    scores = model.decision_function(X)
+    leads = [scores[:, k] - np.delete(scores, k, axis=1).max(axis=1) for k in range(3)]
+    expected = np.mean([metrics.roc_auc_score(y == k, lead) for k, lead in enumerate(leads)])
+    assert model.evaluate(X, y).auc == pytest.approx(expected)
+    assert expected > 0.99
+
+
+def test_cross_validation_by_log_loss_calibrates_where_no_trial_does():
+    X, y = load_iris(return_X_y=True)
+    found, expected = (cross_validate(X, y, metric="logloss", calibrate=wish).best.scores for wish in (None, True))
+    assert found == expected

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import FIXTURES, animals, blobs, write
+from helpers import FIXTURES, blobs, write
 from scipy import sparse
 
 from fastperc import DataError, Model, ModelError, Trainer
+from scripts.examples import animals
 
 FORMAT_1 = json.loads((FIXTURES / "format-1.json").read_text())
 

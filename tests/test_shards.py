@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from helpers import animals, assert_same, blobs, libsvm, process, table, write
+from helpers import assert_same, blobs, libsvm, process, table, write
 
 from fastperc import DataError, FastpercError, Model, SettingsError, Source, Trainer
 from fastperc.cluster import client as shards
+from scripts.examples import animals
 from scripts.mnist_to_csv import write_csv
 
 X, Y = blobs(20_000, 10)

@@ -161,3 +161,17 @@ def test_overflow_is_refused_and_there_are_no_weights():
         Trainer(kernel="poly", scale="none", gamma=1, degree=20).fit(X * 1e20, y)
     with pytest.raises(ModelError, match="support rows"):
         _ = Trainer(kernel="rbf").fit(X, y).coef
+
+
+@pytest.mark.parametrize("options", [{"kernel": "rbf"}, {"kernel": "rbf", "gamma": 0.02}, {"kernel": "poly"}], ids=str)
+def test_one_bright_pixel_in_a_stream_leaves_the_kernel_as_wide_as_it_was(mnist, options):
+    def accuracy(pixel):
+        X, y = mnist[0][:3000] / 255, mnist[1][:3000]
+        X[1500, 400] = pixel
+        trainer = Trainer(**options)
+        trainer.partial_fit(X[:1500], y[:1500])
+        model = trainer.partial_fit(X[1500:], y[1500:])
+        assert model.state.scaling.peak == pixel
+        return model.score(mnist[2][:2000] / 255, mnist[3][:2000])
+
+    assert accuracy(3.0) > accuracy(1.0) - 0.015

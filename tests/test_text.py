@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 import pytest
-from helpers import assert_same, messages, write
+from helpers import assert_same, write
 from scipy import sparse
 
 from fastperc import Model, Source, Trainer
@@ -22,6 +22,7 @@ from fastperc.features.text.characters import classify
 from fastperc.features.text.terms import merge_counts, scan
 from fastperc.features.text.vocabulary import Vocabulary
 from fastperc.kernels import text as kernels
+from scripts.examples import messages
 
 TEXTS = [
     "Not bad, NOT bad at all!",

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import STORAGES, animals, assert_same, blobs, dense, write
+from helpers import STORAGES, assert_same, blobs, dense, write
 from scipy import sparse
 from sklearn import datasets
 from sklearn.linear_model import LogisticRegression
@@ -16,6 +16,7 @@ from fastperc import DataError, Model, ModelError, SettingsError, Source, Traine
 from fastperc.base.arrays import narrowed
 from fastperc.learners.linear import workspace
 from fastperc.training import splits
+from scripts.examples import animals
 
 VARIANTS = [
     {},

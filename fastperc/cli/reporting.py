@@ -160,14 +160,13 @@ def judge(run: Run, model: Model) -> Judged:
 
 
 def _advice(model: Model, report: Report, rows: str) -> Iterator[str]:
-    never = [
-        name
-        for name, there, said in zip(report.classes, report.support, report.answers, strict=True)
-        if there and not said
-    ]
-    if never:
+    is_missed = (report.support > 0) & (report.answers == 0)
+    if is_missed.any():
+        never = listed([name for name, missed in zip(report.classes, is_missed, strict=True) if missed])
         cutoff = ", or a lower --cutoff when predicting" if model.calibration and len(report.classes) == 2 else ""
-        yield f"On the {rows}, the model never predicts {listed(never)}. Try --class-weight balanced{cutoff}."
+        is_rare = report.support[is_missed].min() < 0.8 * report.support.max()
+        remedy = f" Try --class-weight balanced{cutoff}." if is_rare else ""
+        yield f"On the {rows}, the model never predicts {never}.{remedy}"
     shape, settings = model.schema.picture_shape(), model.settings
     if shape and settings.features == "plain" and not settings.classic and len(shape) <= 3:
         yield "These rows look like images, on which --features image is far more accurate."

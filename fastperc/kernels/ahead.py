@@ -11,8 +11,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from numba.core.compiler_lock import global_compiler_lock
-
 from fastperc.base.digests import PACKAGE
 from fastperc.base.system import cores
 from fastperc.kernels.cache import DiskCache, folder
@@ -54,17 +52,18 @@ class _Crew:
         )
 
     def finish(self) -> None:
+        _work(self.job, self.queue)
+        for worker in self.workers:
+            with suppress(subprocess.TimeoutExpired):
+                worker.wait(_PATIENCE)
+        self.dismiss()
+
+    def dismiss(self) -> None:
         _crews.remove(self)
-        try:
-            _work(self.job, self.queue)
-            for worker in self.workers:
-                with suppress(subprocess.TimeoutExpired):
-                    worker.wait(_PATIENCE)
-        finally:
-            os.close(self.queue)
-            for worker in self.workers:
-                worker.kill()
-                worker.wait()
+        os.close(self.queue)
+        for worker in self.workers:
+            worker.kill()
+            worker.wait()
 
 
 def _is_cached(variant: Variant) -> bool:
@@ -84,9 +83,12 @@ def _finish_crews_with(variant: Variant) -> None:
 
 @contextmanager
 def compiling_ahead(kernel: object, types: tuple[object, ...]) -> Iterator[None]:
-    """Around the compiling of a kernel: wait for any crew that has it in hand, or start one if it is a job's sign."""
+    """Around the compiling of a kernel: wait for any crew that has it in hand, or start one if it is a job's sign.
+
+    The caller holds Numba's compiler lock, which also guards the crews.
+    """
     wanted = Variant(kernel, types)
-    with global_compiler_lock:
+    try:
         _finish_crews_with(wanted)
         for name, job in list(_unseen.items()):
             if (kernel in job.signs or wanted in job.signs) and not _is_cached(wanted):
@@ -94,6 +96,10 @@ def compiling_ahead(kernel: object, types: tuple[object, ...]) -> Iterator[None]
                 _crews.append(_Crew(name, wanted))
         yield
         _finish_crews_with(wanted)
+    except BaseException:  # such as Ctrl-C
+        for crew in list(_crews):
+            crew.dismiss()
+        raise
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload, register_jitable
 
 from fastperc.base.notes import note
@@ -77,9 +78,10 @@ def _keep_on_disk(dispatcher: Any) -> None:
                 return load_or_compile(types)
             from fastperc.kernels.ahead import compiling_ahead
 
-            _announce()
-            with _without_collections(), compiling_ahead(dispatcher, types):
-                return load_or_compile(types)
+            with global_compiler_lock:
+                _announce()
+                with _without_collections(), compiling_ahead(dispatcher, types):
+                    return load_or_compile(types)
         finally:
             waited.seconds = time.perf_counter() - start
 
@@ -90,7 +92,7 @@ def _keep_on_disk(dispatcher: Any) -> None:
 
 @cache
 def _announce() -> None:
-    note("Compiling kernels for this kind of job. Later runs skip this.")
+    note("Compiling code for this kind of job. Later runs skip this.")
 
 
 @contextmanager

@@ -65,7 +65,7 @@ class State(Scorer, Protocol):
     def with_features(self, places: Array, scaling: Scaling, width: int) -> "State":
         """The same state among `width` features, of which its own stand at `places`."""
 
-    def with_scaling(self, scaling: Scaling) -> "State":
+    def with_scaling(self, scaling: Scaling, settings: Settings) -> "State":
         """The state that does to the newly scaled rows what this one did to the rows as it scaled them."""
 
     def describe(self, settings: Settings) -> str:

@@ -33,7 +33,7 @@ class Report:
     predicted: Array
     counts: Array
     log_loss: float | None = None  # if the model has probabilities
-    # Of the rows with known labels: those, and their probabilities or else scores. With two classes, the second's.
+    # Of the rows with known labels: those, and their probabilities or else leads. With two classes, the second's.
     ranked: tuple[Array, Array] | None = None
 
     def _by_class(self, classes: Array, among: Array) -> Array:
@@ -178,10 +178,18 @@ def _measure(scorer: Scorer, classes: int, calibration: Calibration | None, rank
             values = calibration.probabilities(values)
             tiny = np.finfo(np.float64).eps
             loss = -float(np.log(np.clip(values[np.arange(len(labels)), labels], tiny, 1 - tiny)).sum())
+        elif rank and scorer.outputs > 1:
+            values = _all_leads(values)
         ranked = [(labels, values[:, -scorer.outputs :])] if rank else []
         return _Measured(Counter(dict(zip(found.tolist(), counts.tolist(), strict=True))), loss, ranked)
 
     return _joined(scored_data(scorer, data, measure))
+
+
+def _all_leads(scores: Array) -> Array:
+    """Each score less the best other one in its row. Scores themselves compare only within a row."""
+    second, best = np.partition(scores, -2, axis=1)[:, -2:].T
+    return scores - np.where(scores == best[:, None], second[:, None], best[:, None])
 
 
 def _joined(parts: Iterable[_Measured]) -> _Measured:

@@ -125,12 +125,14 @@ def candidates(examples: Examples, points: Sequence[Point], folds: int) -> Itera
 
     def measure(task: tuple[Point, int]) -> float:
         point, fold = task
-        model = _run(point.given | {"threads": threads // at_once}, examples.where(fold_of != fold), stop).finish()
+        given, training = point.given | {"threads": threads // at_once}, examples.where(fold_of != fold)
+        run = _run(given, training, stop)
+        if first.metric == "logloss" and run.setup.start.calibration is None and not run.settings.calibrate:
+            run = _run(given | {"calibrate": True}, training, stop)  # no trial has given it probabilities
+        model = run.finish()
         test = Dataset(examples.where(fold_of == fold), model.features, model.settings.threads)
         if first.metric == "accuracy":
             return errors_and_accuracy(model.scorer, Local([test]), model.settings.classic)[1]
-        if first.metric == "logloss":
-            model.require_calibration()
         return defined_metric(model.report_on(Local([test])), first.metric)
 
     scores = lazy_map(measure, product(points, range(folds)), at_once)

@@ -142,5 +142,5 @@ def _grown(earlier: Record, schema: Schema, features: Features, places: Array | 
 def _following(start: Record, data: Parts[Dataset]) -> Record:
     """The model with its scaling brought up to date with the next rows of a stream."""
     state = start.latest or start.state
-    state = state.with_scaling(followed(state.scaling, data, start.settings, start.features.gains()))
+    state = state.with_scaling(followed(state.scaling, data, start.settings, start.features.gains()), start.settings)
     return replace(start, latest=state) if start.latest else replace(start, state=state)

@@ -28,6 +28,7 @@ from fastperc.base.parts import Parts, local_part
 from fastperc.base.stored import need, need_array
 from fastperc.features.dataset import Dataset
 from fastperc.features.scaling import Scaling, all_extents, all_moments
+from fastperc.features.statistics import Moments
 from fastperc.features.steps import LEAST_STEP, MOST_STEP, as_counts, in_steps
 from fastperc.kernels import gram
 from fastperc.kernels.simd import has_byte_products
@@ -61,9 +62,8 @@ def measured(rows: Rows, scaling: Scaling) -> gram.Measured:
     return out
 
 
-def default_gamma(data: Parts[Dataset], scaling: Scaling, kernel: str) -> float:
+def default_gamma(columns: Moments, scaling: Scaling, kernel: str) -> float:
     """From the spread of the scaled rows: about their mean for RBF, and about 0 for the polynomial."""
-    columns = all_moments(data, all_extents(data))
     squares = columns.overall_variance
     if kernel == "poly":
         squares = squares + (columns.share * columns.mean - scaling.centres(len(squares))) ** 2
@@ -100,10 +100,13 @@ class KernelState:
         # Bytes are multiplied faster, but not with gains. The linear kernel keeps to the linear trainer's sums.
         as_bytes = as_counts(local) if scaling.gains is None and kernel != "linear" else None
         rows = next(local.blocks()).uncoded if as_bytes is None else as_bytes.counts
+        gamma = settings.gamma or 1.0
+        if settings.gamma is None and kernel != "linear":
+            gamma = default_gamma(all_moments(data, all_extents(data)), scaling, kernel)
         return cls(
             scaling=scaling,
             kernel=kernel,
-            gamma=settings.gamma or (1.0 if kernel == "linear" else default_gamma(data, scaling, kernel)),
+            gamma=gamma,
             degree=settings.degree,
             average=settings.average,
             class_count=classes,
@@ -217,8 +220,16 @@ class KernelState:
             support = frozen(spread)
         return replace(self, support=support, scaling=scaling)
 
-    def with_scaling(self, scaling: Scaling) -> "KernelState":
-        return replace(self, scaling=scaling)
+    def with_scaling(self, scaling: Scaling, settings: Settings) -> "KernelState":
+        """Gamma is for the scaled rows, so it must move with them, or the kernel would widen under its support rows."""
+        width, gamma = self.support.shape[1], self.gamma
+        has_moved = not np.array_equal(scaling.factors(width), self.scaling.factors(width))
+        if has_moved and self.kernel != "linear":
+            if settings.gamma is None and scaling.moments is not None:
+                gamma = default_gamma(scaling.moments, scaling, self.kernel)
+            elif scaling.kind == self.scaling.kind:
+                gamma *= (scaling.peak / self.scaling.peak) ** 2
+        return replace(self, scaling=scaling, gamma=gamma)
 
     def with_corrections(self, rows: Array, classes: Array, steps: Array, clocks: Array) -> "KernelState":
         return replace(

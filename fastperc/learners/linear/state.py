@@ -115,7 +115,7 @@ class LinearState:
 
         return replace(self._mapped(spread, np.copy), scaling=scaling)
 
-    def with_scaling(self, scaling: Scaling) -> "LinearState":
+    def with_scaling(self, scaling: Scaling, settings: Settings) -> "LinearState":
         width = self.weights.shape[1]
         ratio = (scaling.peak / self.scaling.peak) ** 2  # of the old unit to the new
         factors = ratio * (scaling.factors(width) / self.scaling.factors(width))
