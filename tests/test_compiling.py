@@ -71,12 +71,13 @@ def test_of_many_small_tables_only_two_wait_for_the_compiler(plain_tables):
     assert sum(waits) <= 2
 
 
-def test_without_a_worker_the_job_compiles_all_by_itself():
-    code = """
+@pytest.mark.parametrize("executable", ["python-that-is-absent", "host-program"])
+def test_without_a_worker_the_job_compiles_all_by_itself(executable):
+    code = f"""
 import gc, sys
 import numpy as np
 from fastperc import Trainer
-sys.executable = "no-such-python"
+sys.executable = {executable!r}
 X = np.random.default_rng(0).integers(0, 256, (2000, 400), np.uint8)
 print(Trainer(classic=True).fit(X, X[:, 0] > 127).score(X, X[:, 0] > 127), gc.isenabled())
 """

@@ -1,7 +1,7 @@
 """A model's features: its transforms side by side."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -44,6 +44,7 @@ class RowEncoder(NamedTuple):
 @dataclass(frozen=True)
 class Features:
     transforms: list[Transform]
+    keeps_types: bool = False  # even of a small table. A kernel model stores rows, and looks for bytes in them
 
     @classmethod
     def fit(
@@ -58,7 +59,7 @@ class Features:
         transforms: list[Transform] = []
         for kind in TRANSFORMS[choice]:
             transforms += [one for one in fitted if type(one) is kind] or kind.fit(examples, schema, settings)
-        return cls(transforms)
+        return cls(transforms, keeps_types=bool(settings.kernel))
 
     @cached_property
     def starts(self) -> list[int]:
@@ -103,7 +104,8 @@ class Features:
         dtype = np.result_type(*{encoder.dtype for encoder in encoders})
         sparse = any(encoder.sparse for encoder in encoders) or width > max(64, 4 * filled)
         first = encoders[0]
-        small = not any(encoder.slots or encoder.sparse for encoder in encoders) and _is_small(examples, filled)
+        may_widen = not (self.keeps_types or any(encoder.slots or encoder.sparse for encoder in encoders))
+        small = may_widen and _is_small(examples, filled)
         copies = len(encoders) > 1 or first.copies or (small and dtype != np.float64)
         dtype = np.dtype(np.float64) if small else dtype
         assemble = as_coded if first.slots else as_sparse if sparse else as_dense
@@ -121,7 +123,7 @@ class Features:
     def extended(self, examples: Parts[Examples]) -> tuple["Features", Array | None]:
         """The features with what more rows bring, and where the earlier ones now stand, if they are more."""
         found = [transform.extended(examples) for transform in self.transforms]
-        new = Features([transform for transform, _ in found])
+        new = replace(self, transforms=[transform for transform, _ in found])
         if new.width == self.width:
             return new, None
         own = (np.arange(transform.width) if places is None else places for transform, places in found)

@@ -12,8 +12,8 @@ from fastperc.base.parts import Parts
 from fastperc.base.stored import need, need_array
 from fastperc.errors import DataError, counted
 from fastperc.features.dataset import Dataset
+from fastperc.features.quanta import as_counts, multiples
 from fastperc.features.statistics import Extents, Moments, Stretch, extents_of, sums_about
-from fastperc.features.steps import as_counts, multiples
 from fastperc.kernels.state import Gains
 from fastperc.settings import Settings
 
@@ -90,8 +90,8 @@ def _part_peak(data: Dataset) -> float:
     if data.mask is None and (data.sparse or data.dtype == np.uint8):  # NumPy is as fast, and compiles nothing
         values = (values_of(block.uncoded) for block in data.blocks())
         return max(max(float(v.max(initial=0)), 0 if v.dtype == np.uint8 else -float(v.min(initial=0))) for v in values)
-    if data.mask is None and (as_bytes := as_counts(data)):  # the learner will want them, so this saves a pass
-        return float(multiples(as_bytes.step, as_bytes.counts.max(), data.dtype))
+    if data.mask is None and (as_bytes := as_counts(data)):  # as quick as the extents, and the learner may want them
+        return float(multiples(as_bytes.quantum, as_bytes.counts.max(), data.dtype))
     return float(part_extents(data).peaks.max())
 
 

@@ -2,12 +2,15 @@
 
 Numba compiles one function at a time in a process. So worker processes compile the job's later kernels into the disk
 cache, where this process finds them. If a worker fails, this process compiles what is missing once it needs it.
+With no core to spare it compiles the whole list itself, so that later jobs of the kind need not wait.
 """
 
 import gc
+import multiprocessing
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -34,12 +37,11 @@ class _Crew:
         os.write(entrance, bytes(missing))
         os.close(entrance)
         self.workers: list[subprocess.Popen[bytes]] = []
-        if getattr(sys, "frozen", False) or not sys.executable:  # there is no interpreter to start
-            return
         with suppress(OSError):
-            folder()  # raises if a worker could leave its results nowhere
-            for _ in range(min(cores() - 1, len(missing), _MOST_WORKERS)):
+            for _ in range(min(_spare_cores(), len(missing), _MOST_WORKERS)):
                 self.workers.append(self._start_worker())
+        for worker in self.workers:  # the job may find all that it needs in the cache, and never wait for them
+            threading.Thread(target=worker.wait, daemon=True).start()
 
     def _start_worker(self) -> subprocess.Popen[bytes]:
         paths = os.pathsep.join([*filter(os.path.isabs, sys.path), str(PACKAGE.parent)])
@@ -54,8 +56,9 @@ class _Crew:
     def finish(self) -> None:
         _work(self.job, self.queue)
         for worker in self.workers:
-            with suppress(subprocess.TimeoutExpired):
-                worker.wait(_PATIENCE)
+            if not all(map(_is_cached, self.variants)):
+                with suppress(subprocess.TimeoutExpired):
+                    worker.wait(_PATIENCE)
         self.dismiss()
 
     def dismiss(self) -> None:
@@ -64,6 +67,18 @@ class _Crew:
         for worker in self.workers:
             worker.kill()
             worker.wait()
+
+
+def _spare_cores() -> int:
+    """None in a pool's process, whose siblings have the other cores, or in a program that only embeds Python."""
+    is_python = os.path.basename(sys.executable or "").lower().startswith("python")
+    return cores() - 1 if is_python and multiprocessing.parent_process() is None else 0
+
+
+def _has_cache() -> bool:
+    with suppress(OSError):
+        return bool(folder())
+    return False
 
 
 def _is_cached(variant: Variant) -> bool:
@@ -91,7 +106,7 @@ def compiling_ahead(kernel: object, types: tuple[object, ...]) -> Iterator[None]
     try:
         _finish_crews_with(wanted)
         for name, job in list(_unseen.items()):
-            if (kernel in job.signs or wanted in job.signs) and not _is_cached(wanted):
+            if (kernel in job.signs or wanted in job.signs) and _has_cache() and not _is_cached(wanted):
                 del _unseen[name]
                 _crews.append(_Crew(name, wanted))
         yield

@@ -14,7 +14,10 @@ from fastperc.kernels.state import Gains
 
 
 class Perceptron(NamedTuple):
-    """The step is 1 or, if it is logistic, the probability that the scores give to the wrong side."""
+    """The step is 1 or, if it is logistic, the probability that the scores give to the wrong side.
+
+    The trial tries both, and as one type they share one compiled loop.
+    """
 
     margin: float
     log_odds: float = 0.0  # that a lead of 1 stands for, if the step is logistic

@@ -28,7 +28,7 @@ class Variant(NamedTuple):
         return cls(kernel, tuple(map(numba.typeof, args)))
 
 
-class Job(NamedTuple):
+class Needs(NamedTuple):
     signs: list[object]  # kernels or variants: the job is under way if one of them has to be compiled
     variants: list[Variant]  # the slowest to compile first
 
@@ -53,8 +53,11 @@ def _learn(
     rows: loops.Storage, strategy: Strategy, gains: Gains | None = None, dtype: DTypeLike = np.float64
 ) -> Variant:
     targets = Targets(_read(np.int16), _read(), _read())
-    vector, matrix, room = _written(), _written(np.float64, 2), _written(np.int64)
-    model = Weights(_written(dtype, 2), matrix, vector, vector, vector, vector, room, vector, 0.0, 0.0, 0.0)
+    model = Weights(
+        weights=_written(dtype, 2), sums=_written(np.float64, 2), bias=_written(), bias_sums=_written(),
+        offset=_written(), scores=_written(), room=_written(np.int64), decay=_written(),
+        keep=0.0, boost=0.0, bias_gain=0.0,
+    )  # fmt: skip
     return Variant.of(loops.learn, rows, _PICKS, 0, 0, targets, model, strategy, Perceptron(0.0), gains, None)
 
 
@@ -83,8 +86,10 @@ _TWO_CLASSES = _learn(_BYTES, Binary(), dtype=np.int16)
 _MANY_CLASSES = _learn(_BYTES, Joint(0), dtype=np.int16)
 
 JOBS = {
-    "crosses": Job([bins.describe], [_learn(_CODED, BinaryOrJoint(), _GAINS), _score(_CODED), _FILL_CODES, _LOG_LOSS]),
-    "plain tables": Job(
+    "crosses": Needs(
+        [bins.describe], [_learn(_CODED, BinaryOrJoint(), _GAINS), _score(_CODED), _FILL_CODES, _LOG_LOSS]
+    ),
+    "plain tables": Needs(
         [*_PLAIN_LOOPS],
         [
             *_PLAIN_LOOPS,
@@ -93,8 +98,8 @@ JOBS = {
             _extents(_SPARSE_FLOATS),
         ],
     ),
-    "text": Job([text.fold], [_learn(NO_REST, BinaryOrJoint()), _score(NO_REST), _LOG_LOSS]),
-    "images": Job([image.pool_gradients], [_MANY_CLASSES, _score(_BYTES)]),
-    "pixels, two classes": Job([_TWO_CLASSES], [_TWO_CLASSES, _score(_BYTES)]),
-    "pixels": Job([_MANY_CLASSES], [_MANY_CLASSES, _learn(_SCREENED, Joint(0)), _score(_BYTES)]),
+    "text": Needs([text.fold], [_learn(NO_REST, BinaryOrJoint()), _score(NO_REST), _LOG_LOSS]),
+    "images": Needs([image.pool_gradients], [_MANY_CLASSES, _score(_BYTES)]),
+    "pixels, two classes": Needs([_TWO_CLASSES], [_TWO_CLASSES, _score(_BYTES)]),
+    "pixels": Needs([_MANY_CLASSES], [_MANY_CLASSES, _learn(_SCREENED, Joint(0)), _score(_BYTES)]),
 }

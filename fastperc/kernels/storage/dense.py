@@ -83,4 +83,5 @@ def _count_if_short(model: Any) -> Any:
 
 
 def refresh(rows: Array, model: Weights, k: int) -> None:
+    """Any change counts as a step, as does the start of a call. That only brings the next look forward."""
     _count_if_short(model)

@@ -11,10 +11,10 @@ import numpy as np
 
 from fastperc.base.arrays import Array
 from fastperc.kernels.jit import by_type, class_of, helper, kernel
+from fastperc.kernels.quanta import Quantum, multiple
 from fastperc.kernels.rivals import largest, rival_score
 from fastperc.kernels.simd import add_any_order, dot_tile, widest_vectors
 from fastperc.kernels.state import LEAST_SCALE, Gains, Joint, OneVsRest, Strategy, Visit, Weights, score_of, u64
-from fastperc.kernels.steps import Step, multiple
 from fastperc.kernels.storage import dense
 
 _dot_wide = dot_tile(1, 64)
@@ -28,17 +28,17 @@ class Screened(NamedTuple):
     error: float  # the most that a score can be off, per unit of the absolute sum of `weights`
     weights: Array  # float32: the true weights times `unit`
     doubt: Array  # per class: the most that its score can be off
-    # If the integers count this step, `exact` is room for one row. Working a row out beats fetching it from memory.
-    step: Step | None = None
+    # If the integers count this, `exact` is scratch for one row. Working a row out beats fetching it from memory.
+    quantum: Quantum | None = None
 
 
 def error_bound(width: int, peak: float, sketched: bool) -> float:
     """`Screened.error` for integers up to `peak`.
 
-    A term of a float32 dot product is rounded once as a value, once as a weight, once as a product, once per step of
-    its lane (width / 16, rounded up) and at most 6 times as the lanes are added. A sketch is off by half
-    a step. The spare factor covers second-order terms, the float32 sum of the weights, and float64's
-    own rounding.
+    A term of a float32 dot product is rounded once as a value, once as a weight, once as a product,
+    once per step of its lane (width / 16, rounded up) and at most 6 times as the lanes are added. A sketch
+    is off by half its unit. The spare factor covers second-order terms, the float32 sum of the weights, and
+    float64's own rounding.
     """
     return 1.25 * ((width / 16 + 10) * 2.0**-24 * peak + (0.5 if sketched else 0.0))
 
@@ -59,11 +59,11 @@ def dots(rows: Screened, i: int, coming: int, weights: Array, out: Array) -> Non
 
 
 def axpy(rows: Screened, i: int, gains: Gains | None, step: float, weights: Array, k: int) -> None:
-    dense.axpy(rows.exact, _place(rows.step, i), gains, step, weights, k)
+    dense.axpy(rows.exact, _place(rows.quantum, i), gains, step, weights, k)
 
 
 def squared_norm(rows: Screened, i: int, gains: Gains | None) -> float:
-    return dense.squared_norm(rows.exact, _place(rows.step, i), gains)
+    return dense.squared_norm(rows.exact, _place(rows.quantum, i), gains)
 
 
 def centre_dot(rows: Screened, gains: Gains, weights: Array, k: int) -> float:
@@ -87,22 +87,22 @@ def refine(rows: Screened, visit: Visit, model: Weights, strategy: Strategy, mar
 
 
 @helper
-def _place(step: Step | None, i: int) -> int:
-    """Of row i, in `exact`."""
-    return i if step is None else 0
+def _place(quantum: Quantum | None, i: int) -> int:
+    """Of row i, in `exact`. With a quantum, `refine` must have worked it out there."""
+    return i if quantum is None else 0
 
 
 @helper
-def _work_out(step: Step | None, rows: Screened, i: int) -> None:
+def _work_out(quantum: Quantum | None, rows: Screened, i: int) -> None:
     """Have row i in `exact`. A row is refined before it is learned from, so this serves its update too."""
-    if step is not None:
+    if quantum is not None:
         for j in range(len(rows.unit)):
-            rows.exact[0, j] = multiple(step, np.float64(rows.rough[u64(i), j]))
+            rows.exact[0, j] = multiple(quantum, np.float64(rows.rough[u64(i), j]))
 
 
 @helper
 def _make_exact(rows: Screened, visit: Visit, model: Weights, k: int) -> None:
-    model.scores[k] = score_of(model, visit, k, dense.dot(rows.exact, _place(rows.step, visit.i), model.weights, k))
+    model.scores[k] = score_of(model, visit, k, dense.dot(rows.exact, _place(rows.quantum, visit.i), model.weights, k))
 
 
 def _refine_each(strategy: OneVsRest, rows: Screened, visit: Visit, model: Weights, margin: float) -> None:
@@ -112,7 +112,7 @@ def _refine_each(strategy: OneVsRest, rows: Screened, visit: Visit, model: Weigh
         y = 1.0 if visit.label == strategy.first + k else -1.0
         if not y * model.scores[k] > margin + visit.scale * rows.doubt[k]:
             if not is_at_hand:
-                _work_out(rows.step, rows, visit.i)
+                _work_out(rows.quantum, rows, visit.i)
                 is_at_hand = True
             _make_exact(rows, visit, model, k)
 
@@ -123,7 +123,7 @@ def _refine_joint(strategy: Joint, rows: Screened, visit: Visit, model: Weights,
     rival = rival_score(model.scores, visit.label)
     if model.scores[visit.label] - rival > margin + doubt:
         return
-    _work_out(rows.step, rows, visit.i)
+    _work_out(rows.quantum, rows, visit.i)
     for k in range(len(model.scores)):
         if k == visit.label or not model.scores[k] < rival - doubt:
             _make_exact(rows, visit, model, k)

@@ -37,7 +37,7 @@ class KernelLearner:
             raise DataError("--kernel needs all rows and their scores in memory. Raise --memory, or train on a sample.")
         self.data, self.settings = data, settings
         whole = next(data.blocks())
-        self.block = block = whole._replace(rows=start.in_steps(whole.uncoded, settings.threads))
+        self.block = block = whole._replace(rows=start.in_quanta(whole.uncoded, settings.threads))
         self.threads = threads_for(data.count * (row_size(block.uncoded) + 100) * 16, settings.threads)
         self.slots = _slots_of_known_rows(start, block.uncoded)
         has_new_rows = (self.slots < 0).all()

@@ -27,12 +27,12 @@ from fastperc.base.graph import DOUBLE, Choices, Graph, Tensor, Values
 from fastperc.base.parts import Parts, local_part
 from fastperc.base.stored import need, need_array
 from fastperc.features.dataset import Dataset
+from fastperc.features.quanta import LEAST_QUANTUM, MOST_QUANTUM, as_counts, in_quanta
 from fastperc.features.scaling import Scaling, all_extents, all_moments
 from fastperc.features.statistics import Moments
-from fastperc.features.steps import LEAST_STEP, MOST_STEP, as_counts, in_steps
 from fastperc.kernels import gram
+from fastperc.kernels.quanta import Quantum
 from fastperc.kernels.simd import has_byte_products
-from fastperc.kernels.steps import Step
 from fastperc.learners.epochs import require_finite
 from fastperc.learners.protocol import Learner
 from fastperc.settings import Settings
@@ -88,7 +88,7 @@ class KernelState:
     clocks: Array
     clock: int = 0  # rows learned from
     converged: bool = False
-    step: Step | None = None  # the unit of the support rows, if the training rows were multiples of one
+    quantum: Quantum | None = None  # the unit of the support rows, if the training rows were multiples of one
 
     @classmethod
     def blank(
@@ -116,7 +116,7 @@ class KernelState:
             classes=none.reshape(0, 2),
             steps=np.zeros(0),
             clocks=none,
-            step=None if as_bytes is None else as_bytes.step,
+            quantum=None if as_bytes is None else as_bytes.quantum,
         )
 
     def learner(self, data: Parts[Dataset], settings: Settings, class_weights: Array) -> Learner:
@@ -128,16 +128,16 @@ class KernelState:
     def outputs(self) -> int:
         return output_count(self.class_count)
 
-    def in_steps(self, rows: Rows, threads: int | None = 1) -> Rows:
+    def in_quanta(self, rows: Rows, threads: int | None = 1) -> Rows:
         """In the unit of the support rows, which is how the loops take them."""
-        return rows if self.step is None else in_steps(rows, self.step, threads)
+        return rows if self.quantum is None else in_quanta(rows, self.quantum, threads)
 
     @cached_property
     def counted_scaling(self) -> Scaling:
         """The scaling of such rows."""
-        if self.step is None:
+        if self.quantum is None:
             return self.scaling
-        size, centre = sum(self.step), self.scaling.centre
+        size, centre = self.quantum.size, self.scaling.centre
         return replace(self.scaling, peak=self.scaling.peak / size, centre=None if centre is None else centre / size)
 
     @cached_property
@@ -201,8 +201,8 @@ class KernelState:
 
     def scores(self, rows: FeatureRows, picks: Array) -> Array:
         own = uncoded(rows)
-        if self.step is not None:
-            own, picks = self.in_steps(take(own, picks)), frozen(np.arange(len(picks)))
+        if self.quantum is not None:
+            own, picks = self.in_quanta(take(own, picks)), frozen(np.arange(len(picks)))
         scores = self.summed(self.merged, own, picks)[:, -self.outputs :] * self.unit
         require_finite(scores)
         return scores
@@ -263,7 +263,7 @@ class KernelState:
             return graph.add("Mul", graph.add("Sub", rows, centre), factors)
 
         rows = graph.beside([dense(part) for part in features])
-        rows = scaled(rows if self.step is None else graph.add("Div", rows, sum(self.step)))
+        rows = scaled(rows if self.quantum is None else graph.add("Div", rows, self.quantum.size))
         support = scaled(graph.add("Cast", to_dense(self.support), to=DOUBLE))
         products = graph.add("MatMul", rows, graph.add("Transpose", support))
         if isinstance(self.shape, gram.Rbf):
@@ -286,10 +286,8 @@ class KernelState:
         need_array(self.classes, "the corrections", len(self.rows), 2, dtypes=[np.int64], below=classes)
         need_array(self.clocks, "the corrections", len(self.rows), dtypes=[np.int64], below=2**62)
         need_array(self.steps, "the corrections", len(self.rows))
-        need(
-            self.step is None or (self.kernel != "linear" and LEAST_STEP / 2 < sum(self.step) < 2 * MOST_STEP),
-            "the step",
-        )
+        if self.quantum is not None:
+            need(self.kernel != "linear" and LEAST_QUANTUM / 2 < self.quantum.size < 2 * MOST_QUANTUM, "the quantum")
         support = self.support
         if isinstance(support, Csr):
             need(support.shape == (len(self.origins), width), "the support rows")

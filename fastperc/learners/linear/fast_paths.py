@@ -5,9 +5,9 @@ import numpy as np
 from fastperc.base.arrays import Array, aligned_zeros, frozen
 from fastperc.base.threads import parallel_map, spans, threads_for
 from fastperc.features.dataset import Dataset
+from fastperc.features.quanta import as_counts
 from fastperc.features.scaling import part_extents
 from fastperc.features.statistics import extents_of
-from fastperc.features.steps import as_counts
 from fastperc.kernels.storage.dense import SHORT_PEAK, SHORT_WIDTH
 from fastperc.kernels.storage.screened import SKETCH_PEAK, Screened, error_bound, sketch
 from fastperc.learners.linear.state import LinearState
@@ -59,10 +59,10 @@ def screened(data: Dataset, rows: Array, settings: Settings, classes: int) -> Sc
         peak = 255.0 if data.dtype == np.uint8 else max(float(rows.max()), -float(rows.min()))
         return Screened(rows, rows, unit, error_bound(width, peak, False), weights, doubt)
     if found := as_counts(data):
-        counts, step = found
+        counts, quantum = found
         one_row = aligned_zeros(1, width, rows.dtype)
-        unit += sum(step)
-        return Screened(one_row, counts, unit, error_bound(width, 255.0, False), weights, doubt, step)
+        unit += quantum.size
+        return Screened(one_row, counts, unit, error_bound(width, 255.0, False), weights, doubt, quantum)
     if data.dtype == np.float32 and classes * width < _CACHED_WEIGHTS:  # a sketch would save too few bytes
         return rows
     rough, unit[:] = data.memo.get("sketch", lambda: _sketch(data, rows))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 import reference
 from helpers import assert_same, blobs
@@ -16,7 +17,7 @@ DISGUISES = {
     "float32": lambda X: X.astype(np.float32) / 255,
     "float32, multiplied": lambda X: X.astype(np.float32) * np.float32(1 / 255),
     "a power of two": lambda X: X / 256,
-    "an odd step": lambda X: X * np.e,
+    "an odd quantum": lambda X: X * np.e,
 }
 X, Y = blobs(400, 45, 3, high=255)
 
@@ -26,7 +27,7 @@ def screened_run(monkeypatch, rows, y, **options):
     monkeypatch.setattr(fast_paths, "WORTH_NARROWING", 0)
     run = Trainer(epochs=6, **options).start(rows, y)
     next(run)
-    return run.learner.parts[0].rows.step, run.finish()
+    return run.learner.parts[0].rows.quantum, run.finish()
 
 
 @pytest.mark.parametrize("disguise", DISGUISES)
@@ -35,11 +36,11 @@ def screened_run(monkeypatch, rows, y, **options):
     [(Y > 0, {"classic": True}), (Y, {"scale": "standard", "rule": "pa1"}), (Y, {"multiclass": "ovr"})],
     ids=["textbook", "joint", "ovr"],
 )
-def test_screening_by_steps_changes_nothing(monkeypatch, disguise, y, options):
+def test_screening_as_bytes_changes_nothing(monkeypatch, disguise, y, options):
     rows = DISGUISES[disguise](X)
     plain = Trainer(epochs=6, **options).fit(rows, y)
-    step, model = screened_run(monkeypatch, rows, y, **options)
-    assert step is not None
+    quantum, model = screened_run(monkeypatch, rows, y, **options)
+    assert quantum is not None
     assert_same(plain, model)
     assert [epoch.loss for epoch in plain.history] == [epoch.loss for epoch in model.history]
 
@@ -49,10 +50,10 @@ def test_one_stray_value_outside_the_sample_is_noticed(monkeypatch, stray):
     rows = X / 255
     rows[1, 7] = stray
     plain = Trainer(epochs=6, classic=True).fit(rows, Y > 0)
-    step, model = screened_run(monkeypatch, rows, Y > 0, classic=True)
-    assert step is None
+    quantum, model = screened_run(monkeypatch, rows, Y > 0, classic=True)
+    assert quantum is None
     assert_same(plain, model)
-    assert Trainer(kernel="rbf", scale="common", epochs=1).fit(rows, Y).state.step is None
+    assert Trainer(kernel="rbf", scale="common", epochs=1).fit(rows, Y).state.quantum is None
 
 
 def test_the_common_scale_is_the_largest_value():
@@ -106,10 +107,19 @@ def test_a_stream_of_multiples_may_come_to_be_standardised():
         first = trainer.partial_fit(convert(X[:40] / 255), Y[:40])
         last = trainer.partial_fit(convert(X[40:] / 255 + 1), Y[40:])
         assert (first.state.scaling.kind, last.state.scaling.kind) == ("common", "standard")
-        return first.state.step, last.decision_function(X / 255 + 1)
+        return first.state.quantum, last.decision_function(X / 255 + 1)
 
     X, Y = blobs(400, 45, 3, density=0.5, high=255)
-    (step, found), (no_step, expected) = scores(np.asarray), scores(sparse.csr_array)
-    assert step is not None
-    assert no_step is None
+    (quantum, found), (no_quantum, expected) = scores(np.asarray), scores(sparse.csr_array)
+    assert quantum is not None
+    assert no_quantum is None
     np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_a_kernel_finds_the_bytes_in_a_small_table_of_float32_as_in_a_large_one():
+    rows = X.astype(np.float32) / 255
+    trainer = Trainer(kernel="rbf", scale="common", epochs=2)
+    frame = pd.DataFrame(rows).add_prefix("pixel")
+    model = trainer.fit(frame, Y)
+    assert model.state.support.dtype == np.uint8
+    np.testing.assert_array_equal(model.decision_function(frame), trainer.fit(rows, Y).decision_function(rows))
