@@ -6,6 +6,9 @@ from helpers import assert_same, blobs, libsvm, table, text_of, training_rows, w
 
 from fastperc import DataError, Source, Trainer, cross_validate
 from fastperc.base import limits
+from fastperc.tables.inputs import Input
+from fastperc.tables.readers.plan import Request
+from fastperc.tables.table import Table
 from scripts.examples import animals
 
 X, Y = blobs(4000, 12)
@@ -94,3 +97,21 @@ def test_dense_and_sparse_parts_stream_together(squeeze):
     squeeze()
     trainer = Trainer(shuffle=False, scale="common", epochs=2)
     assert_same(trainer.fit(["1.npz", "2.svm"]), trainer.fit(X, Y))
+
+
+def test_a_table_beyond_the_budget_is_sampled_a_stretch_at_a_time(monkeypatch):
+    path = write("data.csv", table(X, Y))
+    (whole,), (large,) = (Input.of(path).read(Request(), memory, 1) for memory in (10**9, 32_000))
+    releases = []
+    monkeypatch.setattr(Table, "release", lambda table: releases.append(table))
+    picks, last = np.random.default_rng(0).permutation(4000)[:50], 12
+    for read in (
+        lambda one: one.column(last).values,
+        lambda one: one.numbers(None, picks),
+        lambda one: one.take(picks).matrix,
+    ):
+        expected = read(whole)
+        assert not releases
+        np.testing.assert_array_equal(read(large), expected)
+        assert len(releases) > 20
+        releases.clear()

@@ -50,11 +50,7 @@ def _share(examples: Examples, total: int, seed: int) -> Examples:
     # One row from each of so many equal stretches, so that a sorted file gives a fair sample.
     bounds = np.arange(size + 1) * count // max(1, size)
     positions = bounds[:-1] + shuffled(np.arange(size), seed) * np.diff(bounds) // max(1, size)
-    tables = []
-    for table, picks in examples.sample(positions):
-        tables.append(table.take(np.asarray(picks)))
-        if table.matrix.nbytes > examples.memory // 2:
-            table.release()
+    tables = [table.take(np.asarray(picks)) for table, picks in examples.sample(positions)]
     return Examples(schema, tables, frozen(examples.own(examples.labels)[positions]), _MEMORY)
 
 

@@ -169,7 +169,7 @@ def _shared_scale(found: Extents) -> Scaling | None:
             return None
         far = peaks > leeway * usual.max()
     else:
-        some = peaks[np.flatnonzero(found.filled)[:100_000]]
+        some = peaks[np.flatnonzero(found.filled > 0)[:100_000]]
         far = peaks > 32 * (np.median(some) if len(some) else 0)
     if not far.any():
         return _common(float(peaks.max()))

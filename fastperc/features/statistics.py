@@ -24,7 +24,7 @@ class Extents(NamedTuple):
 
     def join(self, other: "Extents") -> "Extents":
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        return Extents(self.rows + other.rows, self.filled + other.filled, low, high)
+        return Extents(self.rows + other.rows, np.add(self.filled, other.filled, dtype=np.int64), low, high)
 
     @property
     def peaks(self) -> Array:
@@ -62,7 +62,7 @@ def _stretch_extents(rows: Rows, picks: Array, threads: int | None) -> Extents:
         has_zeros = filled < len(picks)
         np.minimum(low, 0, out=low, where=has_zeros)
         np.maximum(high, 0, out=high, where=has_zeros)
-    return Extents(len(picks), filled.astype(np.int64), low, high)
+    return Extents(len(picks), filled, low, high)
 
 
 def extents_of(stretches: Iterable[Stretch], threads: int | None) -> Extents:

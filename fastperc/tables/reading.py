@@ -65,7 +65,7 @@ class FileReader:
         with prefix_errors(shown(self.path)):
             table, cache = self._cached(request) if self.source.cache and self._stamps() else (None, "off")
             table = table or self._uncached(request)
-        return replace(table, origin=Origin(shown(self.path), cache, self.read))
+        return replace(table, origin=Origin(shown(self.path), cache, self.read, self.memory))
 
     def _paths(self) -> list[str]:
         return [path for path in (self.path, self.source.labels_of(self.path)) if path is not None]

@@ -1,16 +1,19 @@
 """A table of typed columns: what readers give, and what the cache holds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastperc.base.arrays import Array, Picks, Rows, count_of, frozen, take, values_of
+from fastperc.base.arrays import Array, Picks, Rows, count_of, frozen, stacked, take, values_of
+from fastperc.base.limits import NO_BUDGET
 from fastperc.base.strings import Strings, packed
 from fastperc.base.system import release_pages
+from fastperc.base.threads import spans
 
+T = TypeVar("T")
 KINDS = NUMBER, CATEGORY, TIME, TEXT = "number", "category", "time", "text"
 FRAME = "data frame"  # a layout's form
 UNIQUE = "unique"  # too many values for categories, and no sentences
@@ -101,6 +104,7 @@ class Origin(NamedTuple):
     name: str
     cache: str = "off"  # or "hit", "miss" or "unwritable"
     reread: Callable[[Mapping[int, Format]], "Table"] | None = None  # with these columns in these formats
+    memory: int = NO_BUDGET  # that its rows may take
 
 
 _NO_SLOTS = frozen(np.zeros(0, np.int64))
@@ -139,7 +143,30 @@ class Table:
     def column(self, j: int) -> Column:
         if self.slots[j] < 0:
             return self.columns.get(j, _UNREAD)
-        return Column(Format(), np.asarray(self.matrix)[:, self.slots[j]])
+        values = np.asarray(self.matrix)[:, self.slots[j]]
+        if self._held_rows < self.rows:
+            values = np.concatenate(
+                [*self._released(values[part].copy() for part in spans(self.rows, self._held_rows))]
+            )
+        return Column(Format(), values)
+
+    @cached_property
+    def _held_rows(self) -> int:
+        """How many rows to read through before their pages are handed back. A value brings its neighbours along."""
+        size, memory = self.matrix.nbytes, self.origin.memory
+        return self.rows if size <= memory // 2 else max(1, self.rows * (memory // 16) // size)
+
+    def _released(self, parts: Iterable[T]) -> Iterator[T]:
+        for part in parts:
+            yield part
+            self.release()
+
+    def _picked(self, picks: Picks) -> Rows:
+        """Rows of the matrix, which may lie all over it."""
+        if isinstance(picks, slice) or self._held_rows == self.rows:
+            return take(self.matrix, picks)
+        groups = np.split(picks, np.flatnonzero(np.diff(picks // self._held_rows)) + 1)
+        return stacked([*self._released(take(self.matrix, group) for group in groups)])
 
     def is_matrix(self, columns: Array | None) -> bool:
         """Whether these columns are the matrix as it stands. `None` stands for all of a bare matrix."""
@@ -163,7 +190,7 @@ class Table:
 
     def numbers(self, columns: Array | None, picks: Picks) -> Rows:
         """These number columns of these rows. Where it can, it copies nothing."""
-        rows = take(self.matrix, picks)
+        rows = self._picked(picks)
         if columns is not None and not self.is_matrix(columns):
             dtype = self.dtype_of(columns)
             if rows.shape[1]:
@@ -181,7 +208,7 @@ class Table:
         """A copy of some rows, which no longer know their lines."""
         return replace(
             self,
-            matrix=take(self.matrix, picks),
+            matrix=self._picked(picks),
             columns={j: column.take(picks) for j, column in self.columns.items()},
             label=self.label and self.label.take(picks),
             weights=None if self.weights is None else self.weights[picks],

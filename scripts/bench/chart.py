@@ -24,18 +24,22 @@ def keep_points(panel: str, title: str, points: Mapping[str, Point]) -> None:
 
 
 def _draw(axes: Axes, title: str, points: Mapping[str, Point]) -> None:
-    times = [point.seconds for point in points.values()]
+    times, accuracies = zip(*points.values(), strict=True)
+    line = (max(accuracies) - min(accuracies)) / 20  # about the height of a name
     for name, point in points.items():
         colour = _OURS if name.startswith("fastperc") else _THEIRS
         axes.plot(*point, "o", color=colour, markersize=7)
-        axes.annotate(name, point, (7, 0), textcoords="offset points", va="center", color=colour)
-    axes.set(title=title, xscale="log", xlabel="time to fit")
-    axes.set_xlim(min(times) / 2, max(times) * max(4, (max(times) / min(times)) ** 0.45))
+        is_blocked = any(
+            other.seconds > point.seconds and abs(other.accuracy - point.accuracy) < line for other in points.values()
+        )
+        offset, side = ((0, -13), "center") if is_blocked else ((7, 0), "left")
+        axes.annotate(name, point, offset, textcoords="offset points", ha=side, va="center", color=colour, size=9)
+    axes.set(title=title, xscale="log", xlabel="time to fit", xlim=(min(times) / 2, max(times) * 4))
     axes.margins(y=0.15)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: clock(seconds)))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.locator_params("y", integer=False, nbins=5, steps=[1, 2, 5])
+    axes.locator_params("y", nbins=5, steps=[1, 2, 5])
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
 
