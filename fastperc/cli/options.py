@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any
@@ -11,12 +12,14 @@ from fastperc.settings import CHOICES, Settings
 from fastperc.tables.source import Source
 
 Decorator = Callable[[Any], Any]
+BEGAN = "fastperc.began"  # in the context's `meta`: when the command began, before the heavy imports
 
 
 class Command(click.Command):
     """A command that works with models. Its help lists its options in sections."""
 
     def invoke(self, ctx: click.Context) -> object:
+        ctx.meta[BEGAN] = time.perf_counter()
         from fastperc.kernels.jit import skip_extensions
 
         skip_extensions()

@@ -53,7 +53,7 @@ def train(files: Sequence[str], **given: Any) -> int:
       fastperc train penguins.csv --label species --holdout 0.2 -o model.npz
       fastperc train 'parts/*.csv' test.csv --memory 500MB
     """
-    began = time.perf_counter()
+    began = click.get_current_context().meta[options.BEGAN]
     training, test = _train_and_test(files, given)
     source = options.source_from(training, given)
     output = given["output"]
