@@ -17,7 +17,7 @@ test: .venv/with-dev
 	$(BIN)/pytest -n auto --dist loadfile
 
 # The kernel tests again: for a generic CPU, for AVX2 alone (x86 only), and with bounds checks.
-KERNEL_TESTS := $(BIN)/pytest -n auto $(addprefix tests/test_,linear.py support.py mnist.py crosses.py text.py image.py)
+KERNEL_TESTS := $(BIN)/pytest -n auto $(addprefix tests/test_,linear.py support.py quanta.py mnist.py crosses.py text.py image.py)
 test-portable: .venv/with-dev
 	NUMBA_CPU_NAME=generic $(KERNEL_TESTS)
 	[ "$$(uname -m)" != x86_64 ] || NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma $(KERNEL_TESTS)
