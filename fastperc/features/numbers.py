@@ -21,11 +21,11 @@ from fastperc.base.arrays import (
 from fastperc.base.graph import Graph, Tensor, Values
 from fastperc.base.parts import Parts
 from fastperc.base.stored import need, need_array
-from fastperc.errors import DataError, listed
+from fastperc.errors import DataError
 from fastperc.features import outliers
 from fastperc.features.outliers import Bounds
 from fastperc.features.statistics import Extents, Stretch, extents_of
-from fastperc.features.transform import Encoder, Plain, Segment, is_large_share
+from fastperc.features.transform import Encoder, Plain, Segment, gap_notes
 from fastperc.settings import Settings
 from fastperc.tables.cells import value_of
 from fastperc.tables.examples import Examples
@@ -211,20 +211,12 @@ class Numbers(Plain):
         return {j: f"mean {mean:.6g}" for j, mean in zip(schema.having(NUMBER), means, strict=False)}
 
     def report(self, examples: Examples, training: bool) -> list[tuple[str, bool]]:
-        schema, name = examples.schema, examples.tables[0].origin.name
+        schema = examples.schema
         if self.means is None or not any(table.may_have_gaps(schema.number_columns) for table in examples.tables):
             return []
         gaps = examples.count - _sums(examples, self._reader(schema), self.width)[1].astype(int)
         names = np.array(schema.names(NUMBER) or [str(j) for j in range(self.width)])
-        if not (total := int(gaps.sum())):
-            return []
-        what = "1 missing value is" if total == 1 else f"{total:,} missing values are"
-        notes = [(f"{name}: {what} filled with the training mean, in {listed(names[gaps > 0].tolist())}.", False)]
-        lost = np.array([is_large_share(count, examples.count) for count in gaps.tolist()])
-        lost &= True if self.patchy is None else ~self.patchy
-        if lost.any() and not training:
-            notes.append((f"{name}: most values are missing in {listed(names[lost].tolist())}.", True))
-        return notes
+        return gap_notes(examples, names, gaps, "filled with the training mean", self.patchy, training)
 
     def export(self, graph: Graph, inputs: Mapping[int, Tensor], schema: Schema) -> list[Values]:
         values = exported_numbers(graph, inputs, schema)

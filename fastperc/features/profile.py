@@ -50,9 +50,7 @@ def examples_of(schema: Schema, cells: Cells, count: int) -> Examples:
     matrix = np.column_stack([np.empty((count, 0)), *(cells[j] for j in schema.having(NUMBER))])
     columns = {j: Column(Format(TIME), cells[j]) for j in schema.having(TIME)}
     for j in schema.having(CATEGORY):
-        places: dict[str, int] = {}
-        codes = np.array([places.setdefault(text, len(places)) for text in cells[j].tolist()], np.int32)
-        columns[j] = Column(Format(CATEGORY), cells=Spelled(packed(list(places)), codes))
+        columns[j] = Column(Format(CATEGORY), cells=Spelled.of(cells[j].tolist()))
     columns |= {
         j: Column(Format(TEXT), cells=Spelled(packed([""]), np.zeros(count, np.int32))) for j in schema.having(TEXT)
     }

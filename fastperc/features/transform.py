@@ -10,6 +10,7 @@ import numpy as np
 
 from fastperc.base.arrays import Array, Coded, Csr, Picks
 from fastperc.base.parts import Parts
+from fastperc.errors import listed
 from fastperc.settings import Settings
 from fastperc.tables.examples import Examples
 from fastperc.tables.schema import Schema
@@ -89,3 +90,20 @@ class Plain:
 def is_large_share(count: int, rows: int) -> bool:
     """Whether so many odd cells in a later table suggest that its column is not what training had."""
     return count >= 5 and count > rows / 2
+
+
+def gap_notes(
+    examples: Examples, names: Array, gaps: Array, treatment: str, patchy: Array | None, training: bool
+) -> list[tuple[str, bool]]:
+    """What to say of so many gaps in each named column. `patchy` flags those that had many in training too."""
+    if not (total := int(gaps.sum())):
+        return []
+    source = examples.tables[0].origin.name
+    what = "1 missing value is" if total == 1 else f"{total:,} missing values are"
+    notes = [(f"{source}: {what} {treatment}, in {listed(names[gaps > 0].tolist())}.", False)]
+    lost = np.array([is_large_share(count, examples.count) for count in gaps.tolist()])
+    if patchy is not None:
+        lost &= ~patchy
+    if lost.any() and not training:
+        notes.append((f"{source}: most values are missing in {listed(names[lost].tolist())}.", True))
+    return notes

@@ -37,6 +37,12 @@ class Spelled(NamedTuple):
     pool: Strings
     codes: Array
 
+    @classmethod
+    def of(cls, cells: Iterable[object]) -> "Spelled":
+        places: dict[str, int] = {}
+        codes = [places.setdefault("" if cell is None else str(cell), len(places)) for cell in cells]
+        return cls(packed(list(places)), np.array(codes, np.int32))
+
     def take(self, picks: Picks) -> "Spelled":
         """Some cells, with a pool of just their texts."""
         used, codes = np.unique(self.codes[picks], return_inverse=True)

@@ -15,14 +15,14 @@ from fastperc.base.arrays import NO_REST, Array, Coded, Csr, Picks, frozen, star
 from fastperc.base.graph import Choices, Graph, Tensor, Values
 from fastperc.base.parts import Parts
 from fastperc.base.stored import need, need_array
-from fastperc.errors import SettingsError, counted, listed
+from fastperc.errors import SettingsError, counted
 from fastperc.features.categories import Categories
 from fastperc.features.crosses.export import exported_codes, exported_quantities, exported_values
 from fastperc.features.crosses.growth import Grids, grown
 from fastperc.features.crosses.inputs import Inputs, Readings, quantities_of, quantity_columns, ranked_categories
 from fastperc.features.crosses.names import Namer, bin_set, cell_sets
 from fastperc.features.sampling import on_sample, shuffled
-from fastperc.features.transform import Encoder, Segment, is_large_share
+from fastperc.features.transform import Encoder, Segment, gap_notes
 from fastperc.kernels.bins import BAND, BINS, GROUPS, MISSING, fill_codes
 from fastperc.settings import Settings
 from fastperc.tables.examples import Examples
@@ -226,21 +226,14 @@ class Crosses:
         return self._gap_notes(examples, training) + notes
 
     def _gap_notes(self, examples: Examples, training: bool) -> list[tuple[str, bool]]:
-        schema, name = examples.schema, examples.tables[0].origin.name
+        schema = examples.schema
         if not (schema.having(TIME) or any(table.may_have_gaps(schema.number_columns) for table in examples.tables)):
             return []
         gaps = np.zeros(len(self.inputs.means), np.int64)
         for table, picks in examples.pieces(len(gaps)):
             gaps += np.isnan(quantities_of(schema, table, picks)).sum(axis=0)
-        if not (total := int(gaps.sum())):
-            return []
         names = np.array([schema.title(j) for j in quantity_columns(schema)])
-        what = "1 missing value is" if total == 1 else f"{total:,} missing values are"
-        notes = [(f"{name}: {what} kept apart from the known ones, in {listed(names[gaps > 0].tolist())}.", False)]
-        lost = np.array([is_large_share(count, examples.count) for count in gaps.tolist()]) & ~self.inputs.patchy
-        if lost.any() and not training:
-            notes.append((f"{name}: most values are missing in {listed(names[lost].tolist())}.", True))
-        return notes
+        return gap_notes(examples, names, gaps, "kept apart from the known ones", self.inputs.patchy, training)
 
     def export(self, graph: Graph, inputs: Mapping[int, Tensor], schema: Schema) -> list[Values | Choices]:
         count = len(self.inputs.means)

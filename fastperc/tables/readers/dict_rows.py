@@ -43,4 +43,4 @@ class DictRows:
         return typed.values_of_objects(self._cells[j])
 
     def spelled(self, j: int) -> Spelled:
-        return typed.spelled_objects(self._cells[j])
+        return Spelled.of(self._cells[j])

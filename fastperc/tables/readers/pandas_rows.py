@@ -85,9 +85,9 @@ class PandasRows:
         found = self.types[j]
         if found in (Type.TIME, Type.DURATION):  # as models that take them for categories have learned them
             column = self._column(j)
-            return typed.spelled_objects(column.astype(str).where(column.notna(), "").tolist())
+            return Spelled.of(column.astype(str).where(column.notna(), "").tolist())
         if self._is_small or found is Type.OTHER:
-            return typed.spelled_objects(self._objects(j))
+            return Spelled.of(self._objects(j))
         codes, distinct = _factorised(self._column(j))
         texts = list(map(str, distinct))
         if codes.min(initial=0) < 0:

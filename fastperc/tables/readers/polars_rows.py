@@ -60,5 +60,5 @@ class PolarsRows:
         column = self.frame.to_series(j)
         is_time = self.types[j] is Type.TIME and not system.was_forked_with("polars")  # Python spells it otherwise
         if self.types[j] in (Type.OTHER, Type.DURATION) or not (self._may_query or is_time):
-            return typed.spelled_objects(column.to_list())
+            return Spelled.of(column.to_list())
         return spelled_series(column.cast(pl.String))

@@ -13,7 +13,6 @@ import numpy as np
 
 from fastperc.base import limits
 from fastperc.base.arrays import Array, narrowed
-from fastperc.base.strings import packed
 from fastperc.errors import DataError
 from fastperc.tables.kinds import is_compact_date
 from fastperc.tables.readers.hints import set_aside
@@ -190,9 +189,3 @@ def _value_of_object(cell: Any) -> float:
 
 def values_of_objects(cells: Sequence[object]) -> Array:
     return np.array([_value_of_object(cell) for cell in cells], np.float64)
-
-
-def spelled_objects(cells: Sequence[object]) -> Spelled:
-    places: dict[str, int] = {}
-    codes = [places.setdefault("" if cell is None else str(cell), len(places)) for cell in cells]
-    return Spelled(packed(list(places)), np.array(codes, np.int32))
